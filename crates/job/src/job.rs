@@ -1,0 +1,118 @@
+//! A job: files in, a toolchain's work, files out. It is a pure function of its key.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use kiln_digest::{Digest, KeyBuilder};
+use serde::{Deserialize, Serialize};
+
+use crate::{Tool, ToolchainId};
+
+/// Runs in an empty folder that holds only its inputs. File names are plain: no folders.
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub toolchain: ToolchainId,
+    pub action: Action,
+    pub inputs: Vec<Input>,
+    /// The files that a successful run leaves.
+    pub outputs: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Action {
+    /// Run each step in turn, stopping at the first that fails.
+    Programs(Vec<Step>),
+    /// Turn the one input into the one output with the toolchain's libLLVM.
+    Library(LibraryTask),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Step {
+    pub tool: Tool,
+    pub args: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LibraryTask {
+    /// Bitcode to IR text.
+    Disassemble,
+    /// IR text to an object file.
+    Lower {
+        cpu: String,
+        features: String,
+        /// A pass pipeline, as `opt -passes` takes it.
+        passes: String,
+        opt_level: u8,
+        codegen_level: u8,
+        /// LLVM's own options, as `-mllvm` takes them. They last for the life of a process.
+        options: Vec<String>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub name: String,
+    pub content: Content,
+}
+
+#[derive(Clone)]
+pub enum Content {
+    /// A blob in the cache.
+    Stored(Digest),
+    /// Bytes that are made only if the job has to run, and never stored.
+    /// Equal fingerprints must mean equal bytes.
+    Generated { fingerprint: Digest, generate: Arc<dyn Fn() -> Bytes + Send + Sync> },
+}
+
+impl Content {
+    pub fn in_memory(bytes: Bytes) -> Self {
+        Self::Generated { fingerprint: Digest::of(&bytes), generate: Arc::new(move || bytes.clone()) }
+    }
+
+    fn identity(&self) -> Digest {
+        match self {
+            Self::Stored(digest) | Self::Generated { fingerprint: digest, .. } => *digest,
+        }
+    }
+}
+
+impl fmt::Debug for Content {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.identity().fmt(f)
+    }
+}
+
+impl Job {
+    pub fn key(&self) -> Digest {
+        let mut key = KeyBuilder::new("job");
+        key.digest(self.toolchain.0);
+        match &self.action {
+            Action::Programs(steps) => {
+                key.text("programs").number(steps.len() as u64);
+                for step in steps {
+                    key.text(step.tool.program_name()).texts(&step.args);
+                }
+            }
+            Action::Library(LibraryTask::Disassemble) => {
+                key.text("disassemble");
+            }
+            Action::Library(LibraryTask::Lower {
+                cpu,
+                features,
+                passes,
+                opt_level,
+                codegen_level,
+                options,
+            }) => {
+                key.text("lower").texts(&[cpu, features, passes]).bytes(&[*opt_level, *codegen_level]);
+                key.texts(options);
+            }
+        }
+        key.number(self.inputs.len() as u64);
+        for input in &self.inputs {
+            key.text(&input.name).digest(input.content.identity());
+        }
+        key.texts(&self.outputs).finish()
+    }
+}

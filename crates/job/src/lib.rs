@@ -1,0 +1,12 @@
+//! Jobs, and the two interfaces between the link pipeline and everything that does I/O for it:
+//! an [`Executor`] runs jobs and a [`Cache`] remembers results.
+
+mod cache;
+mod executor;
+mod job;
+mod toolchain;
+
+pub use cache::{Cache, CacheError, Record};
+pub use executor::{ExecuteError, Executor, Failure, Outcome, Request, Run, Source, Success};
+pub use job::{Action, Content, Input, Job, LibraryTask, Step};
+pub use toolchain::{Method, Tool, ToolchainId};

@@ -1,0 +1,10 @@
+//! The device link, kiln's one seam. Front ends describe one in a [`DeviceLink`]; the pipeline
+//! answers with a [`LinkOutcome`].
+
+mod outcome;
+mod request;
+
+pub use outcome::{
+    Cause, LinkFailure, LinkOutcome, Linked, Progress, Route, TargetReport, Timing, UnitReport,
+};
+pub use request::{Argument, DeviceLink, File, Split, Target, TargetId};
