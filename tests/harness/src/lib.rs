@@ -1,0 +1,32 @@
+//! What the end-to-end tests share. Everything here panics on failure, with what went wrong.
+//!
+//! ```ignore
+//! let sandbox = kiln_harness::sandbox!();
+//! let hip = Compiler::hip(19);
+//! sandbox.write("a.hip", "__global__ void k(int* p) { *p = 1; } int main() {}");
+//! let objects = sandbox.compile(&hip, &["a.hip"]);
+//! sandbox.run(&hip.link(&objects, "stock"));
+//! sandbox.link(&hip.link(&objects, "app")).assert_route("split");
+//! ```
+
+mod command;
+mod compiler;
+mod report;
+mod sandbox;
+mod tools;
+mod wait;
+
+pub use command::{Line, stderr, stdout, succeed};
+pub use compiler::Compiler;
+pub use report::Report;
+pub use sandbox::Sandbox;
+pub use tools::{cuda_path, device_libraries, llvm_tool, program};
+pub use wait::{wait_for, wait_until};
+
+/// A [`Sandbox`] for the programs that Cargo built for this test.
+#[macro_export]
+macro_rules! sandbox {
+    () => {
+        $crate::Sandbox::new(env!("CARGO_BIN_EXE_kiln"))
+    };
+}
