@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use kiln_digest::Digest;
+use kiln_digest::{Digest, KeyBuilder};
 
 #[async_trait]
 pub trait Cache: Send + Sync {
@@ -37,4 +37,9 @@ pub enum CacheError {
     Missing(Digest),
     #[error("the cache failed: {0}")]
     Failed(String),
+}
+
+/// Where the keys of the records that went into the record at `key` are kept, end to end.
+pub fn parts_key(key: Digest) -> Digest {
+    KeyBuilder::new("parts").digest(key).finish()
 }

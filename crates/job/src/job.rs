@@ -37,14 +37,14 @@ pub struct Step {
 pub enum LibraryTask {
     /// Bitcode to IR text.
     Disassemble,
-    /// IR text to an object file.
+    /// IR text to an object file, or to optimised IR text.
     Lower {
         cpu: String,
         features: String,
-        /// A pass pipeline, as `opt -passes` takes it.
+        /// A pass pipeline, as `opt -passes` takes it. Empty for none.
         passes: String,
-        opt_level: u8,
-        codegen_level: u8,
+        /// `None` stops after the passes, and gives IR text.
+        codegen_level: Option<u8>,
         /// LLVM's own options, as `-mllvm` takes them. They last for the life of a process.
         options: Vec<String>,
     },
@@ -97,16 +97,11 @@ impl Job {
             Action::Library(LibraryTask::Disassemble) => {
                 key.text("disassemble");
             }
-            Action::Library(LibraryTask::Lower {
-                cpu,
-                features,
-                passes,
-                opt_level,
-                codegen_level,
-                options,
-            }) => {
-                key.text("lower").texts(&[cpu, features, passes]).bytes(&[*opt_level, *codegen_level]);
-                key.texts(options);
+            Action::Library(LibraryTask::Lower { cpu, features, passes, codegen_level, options }) => {
+                key.text("lower")
+                    .texts(&[cpu, features, passes])
+                    .bytes(codegen_level.as_slice())
+                    .texts(options);
             }
         }
         key.number(self.inputs.len() as u64);

@@ -6,7 +6,7 @@ mod executor;
 mod job;
 mod toolchain;
 
-pub use cache::{Cache, CacheError, Record};
+pub use cache::{Cache, CacheError, Record, parts_key};
 pub use executor::{ExecuteError, Executor, Failure, Outcome, Request, Run, Source, Success};
 pub use job::{Action, Content, Input, Job, LibraryTask, Step};
 pub use toolchain::{Method, Tool, ToolchainId};

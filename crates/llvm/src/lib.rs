@@ -1,0 +1,68 @@
+//! Runs [`LibraryTask`]s on a toolchain's own libLLVM, through its stable C interface.
+//!
+//! Starting one of LLVM's programs costs more than lowering a small kernel does, so a resident
+//! process loads the library once. LLVM writes to standard error and may exit or abort at any
+//! time: give it a process of its own.
+
+#[allow(unsafe_code)]
+mod ffi;
+
+use std::path::Path;
+
+use kiln_job::LibraryTask;
+
+use crate::ffi::{Api, Names};
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use this libLLVM: {0}")]
+pub struct LoadError(#[from] libloading::Error);
+
+/// LLVM refused the input. It has said why on standard error.
+#[derive(Debug, thiserror::Error)]
+#[error("LLVM rejected the input")]
+pub struct Rejected;
+
+pub struct Llvm {
+    api: Api,
+    /// LLVM's options are global, and can be set only once.
+    options: Option<Vec<String>>,
+}
+
+impl Llvm {
+    pub fn load(path: &Path) -> Result<Self, LoadError> {
+        Ok(Self { api: Api::load(path)?, options: None })
+    }
+
+    pub fn run(&mut self, task: &LibraryTask, input: &[u8]) -> Result<Vec<u8>, Rejected> {
+        match task {
+            LibraryTask::Disassemble => Ok(self.api.context(Names::Keep).read_bitcode(input)?.text()),
+            LibraryTask::Lower { cpu, features, passes, codegen_level, options } => {
+                self.set_options(options)?;
+                // The linker reads bitcode and drops the names of values. Both show in its
+                // output, in the order of uses and in the names of kernels' arguments.
+                let bitcode = self.api.context(Names::Keep).read_text(input)?.bitcode();
+                let context = self.api.context(Names::Discard);
+                let module = context.read_bitcode(&bitcode)?;
+                let machine = module.target_machine(cpu, features, codegen_level.unwrap_or(2))?;
+                module.run_passes(if passes.is_empty() { "verify" } else { passes }, &machine)?;
+                if codegen_level.is_some() { module.object(&machine) } else { Ok(module.text()) }
+            }
+        }
+    }
+
+    fn set_options(&mut self, options: &[String]) -> Result<(), Rejected> {
+        match &self.options {
+            Some(set) if set == options => Ok(()),
+            Some(_) => Err(reject("this process has already run with other LLVM options")),
+            None => {
+                self.options = Some(options.to_vec());
+                self.api.set_options(options)
+            }
+        }
+    }
+}
+
+fn reject(message: &str) -> Rejected {
+    eprintln!("ld.lld: error: {message}");
+    Rejected
+}
