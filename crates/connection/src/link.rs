@@ -1,0 +1,121 @@
+//! The client's half of one `Link` call.
+
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+use kiln_digest::Digest;
+use kiln_link::{DeviceLink, LinkOutcome, Progress};
+use kiln_proto::v1::link_reply::Kind as Reply;
+use kiln_proto::v1::link_request::Kind as Request;
+use kiln_proto::{Assembler, Malformed, chunks, decode_digest, required, v1};
+use kiln_toolchain::Toolchain;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+
+use crate::jobserver::Jobserver;
+use crate::{ConnectionError, Transport};
+
+/// How often a link that could use more slots looks for free tokens.
+const TOKEN_POLL: Duration = Duration::from_millis(25);
+
+pub struct LinkResult {
+    pub outcome: LinkOutcome,
+    /// Checked against its digest. Empty if the link failed.
+    pub code_object: Bytes,
+}
+
+pub struct LinkCall<'a> {
+    pub links: &'a [DeviceLink],
+    pub contents: &'a HashMap<Digest, Bytes>,
+    /// The toolchain, if the daemon is on this machine.
+    pub local: Option<&'a Toolchain>,
+    pub jobs: NonZeroUsize,
+    pub jobserver: Option<&'a Jobserver>,
+}
+
+impl LinkCall<'_> {
+    pub async fn run(
+        &self,
+        transport: Transport,
+        on_progress: &mut dyn FnMut(Progress),
+    ) -> Result<Vec<LinkResult>, ConnectionError> {
+        let jobs = u32::try_from(self.jobs.get()).unwrap_or(u32::MAX);
+        let mut tokens = self.local.and(self.jobserver).map(Jobserver::slots);
+        let mut slots = if tokens.is_some() { 1 } else { jobs };
+
+        // If the call has ended, its replies say why, so a failure to send is ignored.
+        let (sender, batches) = mpsc::unbounded_channel::<BoxStream<Request>>();
+        let send = |request| drop(sender.send(stream::iter([request]).boxed()));
+        send(Request::Start(self.start(jobs, slots)?));
+        let requests = UnboundedReceiverStream::new(batches).flatten();
+        let requests = requests.map(|kind| v1::LinkRequest { kind: Some(kind) });
+        let mut replies = transport.linker().link(requests).await?.into_inner();
+
+        let (mut assembler, mut blobs) = (Assembler::default(), HashMap::new());
+        let mut demand = 0;
+        loop {
+            tokio::select! {
+                reply = replies.message() => {
+                    match reply?.ok_or_else(|| ConnectionError::Broken("the link was cut short".into()))?.kind {
+                        Some(Reply::Need(need)) => drop(sender.send(self.upload(need)?)),
+                        Some(Reply::Progress(progress)) => on_progress(progress.into()),
+                        Some(Reply::Demand(wanted)) => demand = wanted.min(jobs),
+                        Some(Reply::Chunk(chunk)) => blobs.extend(assembler.push(chunk)?),
+                        Some(Reply::End(end)) => return Ok(self.results(end, &blobs)?),
+                        None => {}
+                    }
+                }
+                () = tokio::time::sleep(TOKEN_POLL), if slots < demand => {}
+            }
+            if let Some(held) =
+                tokens.as_mut().map(|tokens| tokens.adjust(demand)).filter(|&held| held != slots)
+            {
+                slots = held;
+                send(Request::Slots(slots));
+            }
+        }
+    }
+
+    fn start(&self, jobs: u32, slots: u32) -> Result<v1::LinkStart, ConnectionError> {
+        let toolchain = self.local.map(serde_json::to_vec).transpose();
+        let toolchain = toolchain.map_err(|error| ConnectionError::Failed(error.to_string()))?;
+        let local = toolchain.map(|toolchain| v1::LocalOffer { toolchain: toolchain.into(), jobs, slots });
+        Ok(v1::LinkStart { links: self.links.iter().map(Into::into).collect(), local })
+    }
+
+    fn upload(&self, need: v1::Digests) -> Result<BoxStream<'static, Request>, Malformed> {
+        let mut pieces = Vec::new();
+        for digest in need.digests {
+            let digest = decode_digest(digest)?;
+            let bytes =
+                self.contents.get(&digest).ok_or_else(|| Malformed(format!("no input is {digest}")))?;
+            pieces.push(chunks(digest, bytes.clone()));
+        }
+        Ok(stream::iter(pieces.into_iter().flatten().map(Request::Chunk)).boxed())
+    }
+
+    fn results(
+        &self,
+        end: v1::LinkEnd,
+        blobs: &HashMap<Digest, Bytes>,
+    ) -> Result<Vec<LinkResult>, Malformed> {
+        if end.outcomes.len() != self.links.len() {
+            return Err(Malformed(format!("{} outcomes for {} links", end.outcomes.len(), self.links.len())));
+        }
+        let result = |outcome: v1::LinkOutcome| {
+            let outcome = outcome.try_into()?;
+            let code_object = match &outcome {
+                LinkOutcome::Linked(linked) => {
+                    required(blobs.get(&linked.code_object), "code object")?.clone()
+                }
+                LinkOutcome::Failed(_) => Bytes::new(),
+            };
+            Ok(LinkResult { outcome, code_object })
+        };
+        end.outcomes.into_iter().map(result).collect()
+    }
+}

@@ -1,0 +1,123 @@
+//! Finding, starting and stopping the local daemon.
+//!
+//! Two locks keep it single. A daemon holds `daemon.lock` for as long as it lives. A client holds
+//! `start.lock` while it starts one, so that the others wait for that daemon and start none.
+
+use std::fs::{self, DirBuilder, File};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, io};
+
+use kiln_config::Config;
+use kiln_proto::v1;
+
+use crate::{ConnectionError, Transport};
+
+const SOCKET: &str = "socket";
+
+/// The folder of the daemon's socket and locks, which only its owner can enter.
+pub struct RunFolder {
+    path: PathBuf,
+    handle: File,
+}
+
+impl RunFolder {
+    pub fn create(path: &Path) -> io::Result<Self> {
+        if let Some(parent) = path.parent().filter(|_| !path.exists()) {
+            fs::create_dir_all(parent)?;
+            DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        }
+        Self::open(path)
+    }
+
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let handle = File::open(path)?;
+        let metadata = handle.metadata()?;
+        if metadata.uid() != rustix::process::geteuid().as_raw() {
+            return Err(io::Error::other("it belongs to another user; give each user a KILN_DIR"));
+        }
+        if metadata.mode() & 0o077 != 0 {
+            handle.set_permissions(PermissionsExt::from_mode(0o700))?;
+        }
+        Ok(Self { path: path.into(), handle })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// A socket's address holds only 107 bytes, so this one goes through the open folder.
+    pub fn socket(&self) -> PathBuf {
+        format!("/proc/self/fd/{}/{SOCKET}", self.handle.as_raw_fd()).into()
+    }
+
+    /// Whether a client could still find the socket by its name.
+    pub fn is_reachable(&self) -> bool {
+        let inode = |path| fs::metadata(path).map(|metadata| metadata.ino()).ok();
+        inode(self.socket()).is_some_and(|own| inode(self.path.join(SOCKET)) == Some(own))
+    }
+
+    pub fn daemon_lock(&self) -> io::Result<File> {
+        self.lock_file("daemon.lock")
+    }
+
+    fn lock_file(&self, name: &str) -> io::Result<File> {
+        File::options().append(true).create(true).open(self.path.join(name))
+    }
+}
+
+/// Another of kiln's programs, which are installed side by side.
+pub fn sibling_program(name: &str) -> io::Result<PathBuf> {
+    Ok(env::current_exe()?.with_file_name(name))
+}
+
+pub fn is_running(config: &Config) -> bool {
+    RunFolder::open(&config.run_folder()).is_ok_and(|folder| UnixStream::connect(folder.socket()).is_ok())
+}
+
+pub async fn connect_or_start(config: &Config) -> Result<Transport, ConnectionError> {
+    let path = config.run_folder();
+    let folder = RunFolder::create(&path).map_err(ConnectionError::io(&path))?;
+    if let Ok(transport) = Transport::local(&folder).await {
+        return Ok(transport);
+    }
+    let starting = folder.lock_file("start.lock").map_err(ConnectionError::io(&path))?;
+    starting.lock().map_err(ConnectionError::io(&path))?;
+    if let Ok(transport) = Transport::local(&folder).await {
+        return Ok(transport);
+    }
+    start(config)?;
+    Transport::local(&folder).await
+}
+
+fn start(config: &Config) -> Result<(), ConnectionError> {
+    let program = sibling_program("kilnd").map_err(ConnectionError::io(Path::new("kilnd")))?;
+    let mut command = Command::new(&program);
+    command.arg("--detach").env("KILN_DIR", &config.dir).stdin(Stdio::null());
+    let output = command.output().map_err(ConnectionError::io(&program))?;
+    if output.status.success() {
+        return Ok(());
+    }
+    let message = String::from_utf8_lossy(&output.stderr);
+    let message = message.trim().trim_start_matches("kilnd: ");
+    Err(ConnectionError::Failed(format!("the daemon did not start: {message}")))
+}
+
+pub async fn stop(config: &Config) -> Result<bool, ConnectionError> {
+    let Ok(folder) = RunFolder::open(&config.run_folder()) else { return Ok(false) };
+    let Ok(transport) = Transport::local(&folder).await else { return Ok(false) };
+    let request = v1::AdminRequest { kind: Some(v1::admin_request::Kind::Stop(v1::Empty {})) };
+    let lock = folder.daemon_lock().map_err(ConnectionError::io(folder.path()))?;
+    match transport.linker().administer(request).await.map_err(ConnectionError::from) {
+        Ok(_) | Err(ConnectionError::Broken(_)) => {}
+        Err(error) => return Err(error),
+    }
+    // A daemon that answers on the socket again is a new one, which some client has started.
+    while lock.try_lock().is_err() && !is_running(config) {
+        tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+    }
+    Ok(true)
+}

@@ -1,0 +1,144 @@
+//! An open channel to a daemon, for clients and workers alike.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{fs, io};
+
+use bytes::Bytes;
+use hyper_util::rt::TokioIo;
+use kiln_config::Config;
+use kiln_digest::Digest;
+use kiln_proto::v1::blobs_client::BlobsClient;
+use kiln_proto::v1::linker_client::LinkerClient;
+use kiln_proto::v1::workers_client::WorkersClient;
+use kiln_proto::{Assembler, MAX_MESSAGE, PROTOCOL_HEADER, PROTOCOL_VERSION, chunks, v1};
+use tokio::net::UnixStream;
+use tonic::codec::CompressionEncoding::Zstd;
+use tonic::metadata::AsciiMetadataValue;
+use tonic::service::Interceptor;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
+
+use crate::error::root_cause;
+use crate::{ConnectionError, RunFolder};
+
+/// A daemon on the network.
+pub struct Server {
+    url: String,
+    endpoint: Endpoint,
+    authorization: Option<AsciiMetadataValue>,
+}
+
+impl Server {
+    /// Takes the token and the certificates from `config`. A bare `HOST:PORT` has TLS if either is set.
+    pub fn new(url: &str, config: &Config) -> Result<Self, ConnectionError> {
+        let invalid = |problem: String| ConnectionError::Failed(format!("the server {url}: {problem}"));
+        let full_url = match url.split_once("://") {
+            Some(("http" | "https", _)) => url.to_owned(),
+            Some(_) => return Err(invalid("the address must start with https:// or http://".into())),
+            None if config.ca.is_some() || config.token.is_some() => format!("https://{url}"),
+            None => format!("http://{url}"),
+        };
+        let mut endpoint =
+            tuned(Endpoint::from_shared(full_url).map_err(|error| invalid(root_cause(&error)))?);
+        if endpoint.uri().scheme_str() == Some("https") {
+            let tls = match &config.ca {
+                Some(ca) => ClientTlsConfig::new()
+                    .ca_certificate(Certificate::from_pem(fs::read(ca).map_err(ConnectionError::io(ca))?)),
+                None => ClientTlsConfig::new().with_native_roots(),
+            };
+            endpoint = endpoint.tls_config(tls).map_err(|error| invalid(root_cause(&error)))?;
+        }
+        let bearer = config.token.as_ref().map(|token| format!("Bearer {}", token.expose()).parse());
+        let authorization =
+            bearer.transpose().map_err(|_| invalid("the token is not printable text".into()))?;
+        Ok(Self { url: url.into(), endpoint, authorization })
+    }
+
+    pub async fn connect(&self, patience: Duration) -> Result<Transport, ConnectionError> {
+        let unreachable = |cause| ConnectionError::Unreachable { address: self.url.clone(), cause };
+        let channel = match tokio::time::timeout(patience, self.endpoint.connect()).await {
+            Ok(channel) => channel.map_err(|error| unreachable(root_cause(&error)))?,
+            Err(_) => return Err(unreachable("no answer".into())),
+        };
+        Ok(Transport { channel, headers: Headers(self.authorization.clone()), compress: true })
+    }
+}
+
+/// Pings find a peer that has hung or vanished, which would otherwise look like a long link.
+fn tuned(endpoint: Endpoint) -> Endpoint {
+    endpoint
+        .http2_keep_alive_interval(Duration::from_secs(3))
+        .keep_alive_timeout(Duration::from_secs(15))
+        .initial_stream_window_size(4 << 20)
+        .initial_connection_window_size(8 << 20)
+        .max_frame_size(1 << 20)
+}
+
+#[derive(Clone)]
+pub struct Headers(Option<AsciiMetadataValue>);
+
+impl Interceptor for Headers {
+    fn call(&mut self, mut request: tonic::Request<()>) -> Result<tonic::Request<()>, tonic::Status> {
+        request.metadata_mut().insert(PROTOCOL_HEADER, AsciiMetadataValue::from_static(PROTOCOL_VERSION));
+        if let Some(authorization) = &self.0 {
+            request.metadata_mut().insert("authorization", authorization.clone());
+        }
+        Ok(request)
+    }
+}
+
+#[derive(Clone)]
+pub struct Transport {
+    channel: Channel,
+    headers: Headers,
+    compress: bool,
+}
+
+macro_rules! client {
+    ($name:ident, $client:ident) => {
+        pub fn $name(&self) -> $client<InterceptedService<Channel, Headers>> {
+            let client = $client::with_interceptor(self.channel.clone(), self.headers.clone());
+            let client = client.max_decoding_message_size(MAX_MESSAGE);
+            if self.compress { client.send_compressed(Zstd).accept_compressed(Zstd) } else { client }
+        }
+    };
+}
+
+impl Transport {
+    client!(linker, LinkerClient);
+    client!(workers, WorkersClient);
+    client!(blobs, BlobsClient);
+
+    /// Connects to the daemon that is listening in `folder`.
+    pub async fn local(folder: &RunFolder) -> Result<Self, ConnectionError> {
+        let socket: PathBuf = folder.socket();
+        let connector = tower::service_fn(move |_| {
+            let socket = socket.clone();
+            async move { io::Result::Ok(TokioIo::new(UnixStream::connect(socket).await?)) }
+        });
+        match tuned(Endpoint::from_static("http://kilnd")).connect_with_connector(connector).await {
+            Ok(channel) => Ok(Self { channel, headers: Headers(None), compress: false }),
+            Err(error) => {
+                let address = format!("the daemon in {}", folder.path().display());
+                Err(ConnectionError::Unreachable { address, cause: root_cause(&error) })
+            }
+        }
+    }
+
+    pub async fn download(&self, digests: &[Digest]) -> Result<HashMap<Digest, Bytes>, ConnectionError> {
+        let request: v1::Digests = digests.iter().copied().collect();
+        let mut pieces = self.blobs().download(request).await?.into_inner();
+        let (mut assembler, mut blobs) = (Assembler::default(), HashMap::new());
+        while let Some(chunk) = pieces.message().await? {
+            blobs.extend(assembler.push(chunk)?);
+        }
+        Ok(blobs)
+    }
+
+    pub async fn upload(&self, digest: Digest, bytes: Bytes) -> Result<(), ConnectionError> {
+        self.blobs().upload(tokio_stream::iter(chunks(digest, bytes))).await?;
+        Ok(())
+    }
+}

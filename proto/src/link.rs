@@ -1,0 +1,106 @@
+//! A device link on the wire.
+
+mod outcome;
+
+use kiln_job::{Method, ToolchainId};
+use kiln_link::{Argument, DeviceLink, File, Split, Target, TargetId};
+
+use crate::job::decode_tool;
+use crate::v1::argument::Kind;
+use crate::{Malformed, convert_all, decode_digest, encode_all, encode_digest, required, v1};
+
+impl From<&DeviceLink> for v1::DeviceLink {
+    fn from(link: &DeviceLink) -> Self {
+        let method = match link.method {
+            Method::Programs => v1::Method::Programs,
+            Method::Library => v1::Method::Library,
+        };
+        let split = match link.split {
+            Split::Never => v1::Split::Never,
+            Split::Kernels => v1::Split::Kernels,
+            Split::KernelsAndFunctions => v1::Split::KernelsAndFunctions,
+        };
+        Self {
+            toolchain: encode_digest(link.toolchain.0),
+            tools: link.tools.iter().map(|tool| tool.program_name().into()).collect(),
+            method: method.into(),
+            triple: link.target.triple.clone(),
+            target_id: link.target.id.0.clone(),
+            linker: link.linker.program_name().into(),
+            arguments: encode_all(&link.arguments),
+            split: split.into(),
+            output: link.output.clone(),
+        }
+    }
+}
+
+impl TryFrom<v1::DeviceLink> for DeviceLink {
+    type Error = Malformed;
+
+    fn try_from(link: v1::DeviceLink) -> Result<Self, Malformed> {
+        let method = match link.method() {
+            v1::Method::Unspecified => None,
+            v1::Method::Programs => Some(Method::Programs),
+            v1::Method::Library => Some(Method::Library),
+        };
+        let split = match link.split() {
+            v1::Split::Unspecified => None,
+            v1::Split::Never => Some(Split::Never),
+            v1::Split::Kernels => Some(Split::Kernels),
+            v1::Split::KernelsAndFunctions => Some(Split::KernelsAndFunctions),
+        };
+        Ok(Self {
+            toolchain: ToolchainId(decode_digest(link.toolchain)?),
+            tools: link.tools.iter().map(|name| decode_tool(name)).collect::<Result<_, _>>()?,
+            method: required(method, "method")?,
+            target: Target { triple: link.triple, id: TargetId(link.target_id) },
+            linker: decode_tool(&link.linker)?,
+            arguments: convert_all(link.arguments)?,
+            split: required(split, "split")?,
+            output: link.output,
+        })
+    }
+}
+
+impl From<&Argument> for v1::Argument {
+    fn from(argument: &Argument) -> Self {
+        let kind = match argument {
+            Argument::Word(word) => Kind::Word(word.clone()),
+            Argument::FileOption { prefix, file } => {
+                Kind::FileOption(v1::FileOption { prefix: prefix.clone(), file: Some(file.into()) })
+            }
+            Argument::Input(file) => Kind::Input(file.into()),
+            Argument::Archive(members) => Kind::Archive(v1::Archive { members: encode_all(members) }),
+        };
+        Self { kind: Some(kind) }
+    }
+}
+
+impl TryFrom<v1::Argument> for Argument {
+    type Error = Malformed;
+
+    fn try_from(argument: v1::Argument) -> Result<Self, Malformed> {
+        Ok(match required(argument.kind, "argument")? {
+            Kind::Word(word) => Self::Word(word),
+            Kind::FileOption(option) => {
+                Self::FileOption { prefix: option.prefix, file: required(option.file, "file")?.try_into()? }
+            }
+            Kind::Input(file) => Self::Input(file.try_into()?),
+            Kind::Archive(archive) => Self::Archive(convert_all(archive.members)?),
+        })
+    }
+}
+
+impl From<&File> for v1::File {
+    fn from(file: &File) -> Self {
+        Self { name: file.name.clone(), digest: encode_digest(file.digest) }
+    }
+}
+
+impl TryFrom<v1::File> for File {
+    type Error = Malformed;
+
+    fn try_from(file: v1::File) -> Result<Self, Malformed> {
+        Ok(Self { name: file.name, digest: decode_digest(file.digest)? })
+    }
+}

@@ -1,0 +1,173 @@
+//! A device link's outcome on the wire.
+
+use std::time::Duration;
+
+use kiln_link::{Cause, LinkFailure, LinkOutcome, Linked, Progress, Route, TargetReport, Timing, UnitReport};
+
+use crate::v1::link_outcome::Kind;
+use crate::v1::unit_report::Cause as WireCause;
+use crate::{Malformed, convert_all, decode_digest, encode_all, encode_digest, micros, required, v1};
+
+impl From<&LinkOutcome> for v1::LinkOutcome {
+    fn from(outcome: &LinkOutcome) -> Self {
+        let kind = match outcome {
+            LinkOutcome::Linked(linked) => Kind::Linked(v1::Linked {
+                code_object: encode_digest(linked.code_object),
+                diagnostics: linked.diagnostics.clone().into(),
+                report: Some((&linked.report).into()),
+            }),
+            LinkOutcome::Failed(failure) => Kind::Failed(v1::LinkFailure {
+                exit_code: failure.exit_code,
+                diagnostics: failure.diagnostics.clone().into(),
+                reason: failure.reason.clone(),
+                reproducer: failure.reproducer.map(encode_digest),
+            }),
+        };
+        Self { kind: Some(kind) }
+    }
+}
+
+impl TryFrom<v1::LinkOutcome> for LinkOutcome {
+    type Error = Malformed;
+
+    fn try_from(outcome: v1::LinkOutcome) -> Result<Self, Malformed> {
+        Ok(match required(outcome.kind, "outcome")? {
+            Kind::Linked(linked) => Self::Linked(Linked {
+                code_object: decode_digest(linked.code_object)?,
+                diagnostics: linked.diagnostics.into(),
+                report: required(linked.report, "report")?.try_into()?,
+            }),
+            Kind::Failed(failure) => Self::Failed(LinkFailure {
+                exit_code: failure.exit_code,
+                diagnostics: failure.diagnostics.into(),
+                reason: failure.reason,
+                reproducer: failure.reproducer.map(decode_digest).transpose()?,
+            }),
+        })
+    }
+}
+
+impl From<Route> for v1::Route {
+    fn from(route: Route) -> Self {
+        match route {
+            Route::Passthrough => Self::Passthrough,
+            Route::Split => Self::Split,
+            Route::Whole => Self::Whole,
+            Route::Fallback => Self::Fallback,
+        }
+    }
+}
+
+impl TryFrom<v1::Route> for Route {
+    type Error = Malformed;
+
+    fn try_from(route: v1::Route) -> Result<Self, Malformed> {
+        match route {
+            v1::Route::Unspecified => required(None, "route"),
+            v1::Route::Passthrough => Ok(Self::Passthrough),
+            v1::Route::Split => Ok(Self::Split),
+            v1::Route::Whole => Ok(Self::Whole),
+            v1::Route::Fallback => Ok(Self::Fallback),
+        }
+    }
+}
+
+impl From<&TargetReport> for v1::TargetReport {
+    fn from(report: &TargetReport) -> Self {
+        Self {
+            route: v1::Route::from(report.route).into(),
+            reason: report.reason.clone(),
+            units: report.units,
+            lowered: report.lowered,
+            time_saved: micros(report.time_saved),
+            unit_reports: encode_all(&report.unit_reports),
+            stages: encode_all(&report.stages),
+            reproducer: report.reproducer.map(encode_digest),
+        }
+    }
+}
+
+impl TryFrom<v1::TargetReport> for TargetReport {
+    type Error = Malformed;
+
+    fn try_from(report: v1::TargetReport) -> Result<Self, Malformed> {
+        Ok(Self {
+            route: report.route().try_into()?,
+            reason: report.reason,
+            units: report.units,
+            lowered: report.lowered,
+            time_saved: Duration::from_micros(report.time_saved),
+            unit_reports: convert_all(report.unit_reports)?,
+            stages: report.stages.into_iter().map(Timing::from).collect(),
+            reproducer: report.reproducer.map(decode_digest).transpose()?,
+        })
+    }
+}
+
+impl From<&UnitReport> for v1::UnitReport {
+    fn from(unit: &UnitReport) -> Self {
+        let cause = unit.cause.clone().map(|cause| match cause {
+            Cause::FirstLink => WireCause::FirstLink(v1::Empty {}),
+            Cause::NewUnit => WireCause::NewUnit(v1::Empty {}),
+            Cause::ToolchainChanged => WireCause::ToolchainChanged(v1::Empty {}),
+            Cause::OptionsChanged { removed, added } => {
+                WireCause::OptionsChanged(v1::OptionsChanged { removed, added })
+            }
+            Cause::SymbolChanged { symbol, file } => {
+                WireCause::SymbolChanged(v1::SymbolChanged { symbol, file })
+            }
+            Cause::SurroundingsChanged => WireCause::SurroundingsChanged(v1::Empty {}),
+            Cause::Evicted => WireCause::Evicted(v1::Empty {}),
+        });
+        let (held_by, after) = (unit.held_by.clone(), unit.after.clone());
+        Self { timing: Some((&unit.timing).into()), cause, kernels: unit.kernels, held_by, after }
+    }
+}
+
+impl TryFrom<v1::UnitReport> for UnitReport {
+    type Error = Malformed;
+
+    fn try_from(unit: v1::UnitReport) -> Result<Self, Malformed> {
+        let cause = unit.cause.map(|cause| match cause {
+            WireCause::FirstLink(_) => Cause::FirstLink,
+            WireCause::NewUnit(_) => Cause::NewUnit,
+            WireCause::ToolchainChanged(_) => Cause::ToolchainChanged,
+            WireCause::OptionsChanged(change) => {
+                Cause::OptionsChanged { removed: change.removed, added: change.added }
+            }
+            WireCause::SymbolChanged(change) => {
+                Cause::SymbolChanged { symbol: change.symbol, file: change.file }
+            }
+            WireCause::SurroundingsChanged(_) => Cause::SurroundingsChanged,
+            WireCause::Evicted(_) => Cause::Evicted,
+        });
+        let timing = required(unit.timing, "timing")?.into();
+        Ok(Self { timing, cause, kernels: unit.kernels, held_by: unit.held_by, after: unit.after })
+    }
+}
+
+impl From<&Timing> for v1::Timing {
+    fn from(timing: &Timing) -> Self {
+        let Timing { name, start, duration, worker } = timing.clone();
+        Self { name, start: micros(start), duration: micros(duration), worker }
+    }
+}
+
+impl From<v1::Timing> for Timing {
+    fn from(v1::Timing { name, start, duration, worker }: v1::Timing) -> Self {
+        Self { name, start: Duration::from_micros(start), duration: Duration::from_micros(duration), worker }
+    }
+}
+
+impl From<Progress> for v1::Progress {
+    fn from(Progress { units, done, reused, work_done, work_left }: Progress) -> Self {
+        Self { units, done, reused, work_done: micros(work_done), work_left: micros(work_left) }
+    }
+}
+
+impl From<v1::Progress> for Progress {
+    fn from(progress: v1::Progress) -> Self {
+        let [work_done, work_left] = [progress.work_done, progress.work_left].map(Duration::from_micros);
+        Self { units: progress.units, done: progress.done, reused: progress.reused, work_done, work_left }
+    }
+}
