@@ -1,0 +1,19 @@
+//! An [`Executor`](kiln_job::Executor) for Buildbarn, BuildGrid, NativeLink, BuildBuddy and any other
+//! engine that speaks the Remote Execution API v2.
+//!
+//! Each step of a job is one action. The toolchain is among the action's inputs, so the engine's
+//! workers need nothing installed, and cannot run any other toolchain than the job's.
+
+mod blob;
+mod engine;
+mod executor;
+mod operation;
+mod settings;
+mod step;
+mod storage;
+mod toolchain;
+
+pub use executor::RemoteExecutor;
+pub use settings::{Settings, SettingsError};
+
+use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
