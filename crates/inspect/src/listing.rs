@@ -1,0 +1,194 @@
+//! What `kiln inspect FILE` says, as JSON and as text.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use kiln_codeobject::{Argument, Kernel, SymbolKind, Vendor};
+use serde::Serialize;
+
+use crate::text::{Table, count, demangle, or_dash, printable, readable};
+use crate::{DeviceCode, budget};
+
+#[derive(Serialize)]
+pub(crate) struct Listing<'a> {
+    pub targets: Vec<TargetListing<'a>>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct TargetListing<'a> {
+    target: &'a str,
+    vendor: Vendor,
+    version: u32,
+    bytes: usize,
+    kernels: Vec<KernelListing<'a>>,
+    variables: Vec<Variable<'a>>,
+    printf_formats: BTreeSet<&'a str>,
+}
+
+#[derive(Serialize)]
+struct KernelListing<'a> {
+    #[serde(flatten)]
+    kernel: &'a Kernel,
+    demangled: String,
+    occupancy: Option<u32>,
+    code_bytes: usize,
+    calls: BTreeSet<&'a str>,
+    over_limits: Vec<String>,
+    #[serde(skip)]
+    strings_for_printf: Vec<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Variable<'a> {
+    name: &'a str,
+    size: u64,
+    constant: bool,
+}
+
+impl<'a> TargetListing<'a> {
+    pub(crate) fn new(code: &'a DeviceCode) -> Self {
+        let kernels: Vec<_> =
+            code.object.kernels.iter().map(|kernel| KernelListing::new(code, kernel)).collect();
+        let declared = code.object.printf_formats.iter().map(|format| format.text.as_str());
+        let passed = kernels.iter().flat_map(|kernel| kernel.strings_for_printf.iter().copied());
+        let variables = code.exports().filter(|symbol| symbol.kind != SymbolKind::Function).map(|symbol| {
+            Variable { name: &symbol.name, size: symbol.size, constant: symbol.kind == SymbolKind::Constant }
+        });
+        Self {
+            target: &code.object.target,
+            vendor: code.object.vendor,
+            version: code.object.version,
+            bytes: code.bytes.len(),
+            variables: variables.filter(|variable| !is_bookkeeping(variable.name)).collect(),
+            printf_formats: declared.chain(passed).collect(),
+            kernels,
+        }
+    }
+}
+
+fn is_bookkeeping(variable: &str) -> bool {
+    variable.ends_with(".kd") || variable.starts_with("__hip_cuid_")
+}
+
+impl<'a> KernelListing<'a> {
+    fn new(code: &'a DeviceCode, kernel: &'a Kernel) -> Self {
+        let (image, entry) = (&code.image, code.entry(kernel));
+        let reached = entry.map(|entry| image.reach(entry)).unwrap_or_default();
+        let functions = reached.iter().filter_map(|address| image.functions.get(address));
+        let mut calls: BTreeSet<_> = functions
+            .flat_map(|function| function.imports.iter().chain([&function.name]))
+            .map(String::as_str)
+            .collect();
+        calls.remove(kernel.name.as_str());
+        // Hostcall printf and vprintf declare no formats: the kernel passes them like any string.
+        let prints = calls.contains("vprintf")
+            || kernel.hidden_arguments.iter().any(|argument| argument.kind == "hidden_hostcall_buffer");
+        let unnamed = |address: &&u64| {
+            !image.functions.contains_key(address)
+                && image.symbol_at(**address).is_none_or(|symbol| !symbol.exported)
+        };
+        let strings =
+            reached.iter().filter(|_| prints).filter(unnamed).filter_map(|&address| image.text_at(address));
+        Self {
+            kernel,
+            demangled: demangle(&kernel.name),
+            occupancy: code.object.occupancy(kernel),
+            code_bytes: code.function(kernel).map_or(0, |function| function.code.len()),
+            calls,
+            over_limits: budget::over_limits(&code.object, kernel),
+            strings_for_printf: strings.filter(|text| text.contains(['%', '\n'])).collect(),
+        }
+    }
+}
+
+impl fmt::Display for Listing<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let targets: Vec<_> = self.targets.iter().map(TargetListing::to_string).collect();
+        f.write_str(&targets.join("\n"))
+    }
+}
+
+impl fmt::Display for TargetListing<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (format, memory) = match self.vendor {
+            Vendor::Amd => (format!("code object version {}", self.version), "LDS"),
+            Vendor::Nvidia => ("cubin".into(), "shared"),
+        };
+        let kernels = count(self.kernels.len(), "kernel");
+        writeln!(f, "{}: {kernels}, {format}, {} bytes\n", printable(self.target), self.bytes)?;
+        let mut table = Table::new(
+            2,
+            &["group", "registers", "spills", memory, "scratch", "occupancy", "code", "kernel"],
+        );
+        for listing in &self.kernels {
+            let (kernel, resources) = (listing.kernel, &listing.kernel.resources);
+            table.row([
+                kernel
+                    .required_work_group_size
+                    .map_or(kernel.max_work_group_size.to_string(), |[x, y, z]| format!("{x}x{y}x{z}")),
+                registers(resources),
+                or_dash(resources.spills()),
+                resources.lds_bytes.to_string(),
+                scratch(resources),
+                or_dash(listing.occupancy),
+                listing.code_bytes.to_string(),
+                printable(&listing.demangled),
+            ]);
+        }
+        write!(f, "{table}")?;
+        for kernel in &self.kernels {
+            write!(f, "\n{kernel}")?;
+        }
+        let mut variables = Table::new(2, &["size", "variable"]);
+        for variable in &self.variables {
+            variables.row([variable.size.to_string(), readable(variable.name)]);
+        }
+        if !self.variables.is_empty() {
+            write!(f, "\n{variables}")?;
+        }
+        for (index, format) in self.printf_formats.iter().enumerate() {
+            writeln!(f, "{}  printf \"{}\"", if index == 0 { "\n" } else { "" }, printable(format))?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for KernelListing<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "  {}", printable(&self.demangled))?;
+        let mut table = Table::new(4, &["offset", "size", "argument"]);
+        for argument in &self.kernel.arguments {
+            table.row([argument.offset.to_string(), argument.size.to_string(), describe(argument)]);
+        }
+        write!(f, "{table}")?;
+        for callee in &self.calls {
+            writeln!(f, "    calls {}", readable(callee))?;
+        }
+        self.over_limits.iter().try_for_each(|excess| writeln!(f, "    over a limit: {excess}"))
+    }
+}
+
+fn describe(argument: &Argument) -> String {
+    let Argument { kind, address_space, access, type_name, name, .. } = argument;
+    let declaration: Vec<_> =
+        [address_space, access, type_name, name].into_iter().flatten().cloned().collect();
+    printable(&if declaration.is_empty() {
+        kind.clone()
+    } else {
+        format!("{kind}: {}", declaration.join(" "))
+    })
+}
+
+/// `40v 8a 24s` on AMD; a plain number on NVIDIA, which has no scalar registers.
+pub(crate) fn registers(resources: &kiln_codeobject::Resources) -> String {
+    match (resources.vgprs, resources.agprs, resources.sgprs) {
+        (vgprs, 0, 0) => vgprs.to_string(),
+        (vgprs, 0, sgprs) => format!("{vgprs}v {sgprs}s"),
+        (vgprs, agprs, sgprs) => format!("{vgprs}v {agprs}a {sgprs}s"),
+    }
+}
+
+/// A `+` marks a dynamic stack.
+pub(crate) fn scratch(resources: &kiln_codeobject::Resources) -> String {
+    format!("{}{}", resources.scratch_bytes, if resources.dynamic_stack { "+" } else { "" })
+}
