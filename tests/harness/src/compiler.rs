@@ -18,6 +18,7 @@ pub struct Compiler {
     pub compile_flags: Vec<String>,
     /// Given to links, after the objects.
     pub link_flags: Vec<String>,
+    target_option: &'static str,
     prelude: bool,
     device_libraries: bool,
 }
@@ -34,6 +35,7 @@ impl Compiler {
             flags: strings(flags),
             compile_flags: Vec::new(),
             link_flags: strings(link_flags),
+            target_option: "--offload-arch",
             prelude: true,
             device_libraries: false,
         }
@@ -71,6 +73,12 @@ impl Compiler {
         }
     }
 
+    /// `clang --target=amdgcn-amd-amdhsa -flto` for gfx90a, whose output is a bare code object.
+    pub fn direct(version: u32) -> Self {
+        let flags = ["-O3", "--target=amdgcn-amd-amdhsa", "-flto", "-nogpulib"];
+        Self { prelude: false, target_option: "-mcpu", ..Self::new(version, "gfx90a", &flags, &[]) }
+    }
+
     pub fn targets(self, targets: &[&str]) -> Self {
         Self { targets: strings(targets), ..self }
     }
@@ -106,7 +114,7 @@ impl Compiler {
 
     /// The compiler, the targets and the flags that compiles and links share.
     pub fn driver(&self) -> Line {
-        let targets = self.targets.iter().map(|target| format!("--offload-arch={target}"));
+        let targets = self.targets.iter().map(|target| format!("{}={target}", self.target_option));
         Line::new(llvm_tool(self.version, "clang++")).args(targets).args(&self.flags)
     }
 

@@ -7,17 +7,28 @@
 //! let objects = sandbox.compile(&hip, &["a.hip"]);
 //! sandbox.run(&hip.link(&objects, "stock"));
 //! sandbox.link(&hip.link(&objects, "app")).assert_route("split");
+//! kiln_harness::compare(&sandbox.path("stock"), &sandbox.path("app"));
 //! ```
 
+mod case;
 mod command;
+mod compare;
 mod compiler;
+mod disassembly;
+mod machine;
+mod outside_readers;
+mod references;
 mod report;
+mod reservations;
 mod sandbox;
 mod tools;
 mod wait;
 
+pub use case::{Case, case_names, run_case};
 pub use command::{Line, stderr, stdout, succeed};
+pub use compare::{code_objects, compare, execute, execution_faults, faults};
 pub use compiler::Compiler;
+pub use machine::{Grid, Observation};
 pub use report::Report;
 pub use sandbox::Sandbox;
 pub use tools::{cuda_path, device_libraries, llvm_tool, program};
