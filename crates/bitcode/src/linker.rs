@@ -1,0 +1,54 @@
+//! What this front end asks of the client.
+
+use std::path::Path;
+
+use bytes::Bytes;
+use kiln_job::Tool;
+use kiln_link::Target;
+use kiln_toolchain::{Memory, Toolchain};
+
+use crate::{Error, write_file};
+
+pub trait Linker {
+    fn memory(&self) -> &Memory;
+
+    /// The code objects, in order, by the same route as those of an intercepted link.
+    fn link(&self, requests: &[Request], output: &Path) -> Result<Vec<Bytes>, Error>;
+}
+
+/// A device link whose files are still in memory.
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub toolchain: Toolchain,
+    pub target: Target,
+    pub linker: Tool,
+    /// The linker's options, which come before the inputs.
+    pub words: Vec<String>,
+    /// A name for people, and bitcode.
+    pub inputs: Vec<(String, Bytes)>,
+    /// Whether to link whole. `None` leaves it to the configuration.
+    pub exact: Option<bool>,
+}
+
+impl Request {
+    /// Runs the toolchain's linker here, for when kiln's machinery has failed.
+    pub fn run_directly(&self) -> Result<Bytes, Error> {
+        let name = self.linker.program_name();
+        let folder = tempfile::tempdir().map_err(Error::about("cannot make a temporary folder"))?;
+        let mut command = self
+            .toolchain
+            .command(self.linker)
+            .ok_or_else(|| Error::Message(format!("the toolchain has no {name}")))?;
+        command.current_dir(&folder).args(["-o", "linked.out"]).args(&self.words);
+        for (index, (_, bitcode)) in self.inputs.iter().enumerate() {
+            let name = format!("input-{index}.o");
+            write_file(&folder.path().join(&name), bitcode)?;
+            command.arg(name);
+        }
+        let status = command.status().map_err(Error::about(name))?;
+        if !status.success() {
+            return Err(Error::Reported(status.code().unwrap_or(1)));
+        }
+        std::fs::read(folder.path().join("linked.out")).map(Into::into).map_err(Error::about(name))
+    }
+}

@@ -1,0 +1,290 @@
+//! Does to each module what a compile for one target would have done, and words the link.
+//!
+//! Modules are prepared one by one, so that an edit to one leaves the others' bytes, and so their
+//! kernels' keys, as they were.
+
+mod libraries;
+mod printf;
+mod retarget;
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use kiln_digest::{Digest, KeyBuilder};
+use kiln_job::Tool;
+use kiln_toolchain::{Toolchain, Watched};
+use rayon::prelude::*;
+
+pub use libraries::{Maths, find_cuda, find_rocm_libraries};
+
+use crate::module::code_object_version_flag;
+use crate::text::{attribute, attribute_group};
+use crate::{Error, Gpu, Llvm, Module, Request, Vendor, read_file, write_file};
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub level: u8,
+    /// For each module by itself, before the link.
+    pub module_level: u8,
+    pub code_object_version: Option<u32>,
+    pub wave_size: Option<u32>,
+    pub maths: Maths,
+    pub inline_everything: bool,
+    /// LLVM's own, as `-mllvm` takes them, for AMD targets.
+    pub amd_options: Vec<String>,
+    /// The folder of ROCm's bitcode libraries. With `None`, none is linked.
+    pub rocm_libraries: Option<PathBuf>,
+    /// Libraries of that folder to search before the usual ones.
+    pub more_rocm_libraries: &'static [&'static str],
+    pub cuda: Option<PathBuf>,
+    pub libdevice: bool,
+}
+
+/// One target's link, with all that the options left open decided.
+pub struct Plan<'a> {
+    llvm: &'a Llvm,
+    options: &'a Options,
+    gpu: &'a Gpu,
+    modules: Vec<&'a Module>,
+    toolchain: Toolchain,
+    /// Zero for NVIDIA.
+    code_object_version: u32,
+    /// As `-mattr` takes them.
+    features: Vec<String>,
+    libraries: Vec<PathBuf>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(
+        llvm: &'a Llvm,
+        options: &'a Options,
+        gpu: &'a Gpu,
+        modules: Vec<&'a Module>,
+    ) -> Result<Self, Error> {
+        let cuda = options.cuda.as_deref().filter(|_| gpu.vendor == Vendor::Nvidia);
+        if gpu.vendor == Vendor::Nvidia && cuda.is_none() {
+            return Err(Error::Message(format!(
+                "{} needs CUDA, and none was found; give --cuda-path",
+                gpu.id
+            )));
+        }
+        let toolchain = Toolchain::discover(&llvm.bin, cuda, &llvm.memory).map_err(Error::about(&gpu.id))?;
+        let (features, libraries) = (gpu.features(), Vec::new());
+        let mut plan =
+            Self { llvm, options, gpu, modules, toolchain, code_object_version: 0, features, libraries };
+        match cuda {
+            Some(cuda) => {
+                plan.features.extend(libraries::ptx_feature(llvm, gpu, cuda)?);
+                plan.libraries.extend(options.libdevice.then(|| cuda.join(libraries::LIBDEVICE)));
+            }
+            None => {
+                plan.code_object_version = plan.choose_code_object_version()?;
+                let wave64 = plan.choose_wave64()?;
+                plan.features.extend((wave64 && gpu.has_wave32()).then(|| "+wavefrontsize64".into()));
+                plan.libraries = libraries::rocm(options, gpu, wave64, plan.code_object_version);
+            }
+        }
+        Ok(plan)
+    }
+
+    pub fn request(&self) -> Result<Request, Error> {
+        let texts = printf::give_distinct_ids(self.retargeted()?, self.llvm)?;
+        let recipe = self.recipe()?;
+        let finish = |module: &Module| Ok((module.name.clone(), self.remembered(module, recipe)?));
+        let inputs: Vec<_> = texts.par_iter().map(finish).collect();
+        let (linker, words) = self.linker_words();
+        Ok(Request {
+            toolchain: self.toolchain.clone(),
+            target: self.gpu.target(),
+            linker,
+            words,
+            inputs: inputs.into_iter().collect::<Result<_, Error>>()?,
+            exact: None,
+        })
+    }
+
+    /// The one asked for, or else the newest that an input was compiled for, or else the toolchain's.
+    fn choose_code_object_version(&self) -> Result<u32, Error> {
+        let refusal = |version| refuses_code_object_version(self.llvm, self.gpu, version);
+        let mut version = self.options.code_object_version;
+        if version.is_none()
+            && let Some(stated) = self.modules.iter().filter_map(|module| module.code_object_version()).max()
+            && refusal(stated)?.is_none()
+        {
+            version = Some(stated);
+        }
+        let default =
+            code_object_version_flag(&Vendor::Amd.empty_module(self.llvm)?).map_or(4, |(_, version)| version);
+        let version = version.unwrap_or(if self.gpu.id.0.contains("generic") { 6 } else { default });
+        match refusal(version)? {
+            Some(reason) => Err(Error::Message(format!(
+                "LLVM {} cannot write code object version {version} for {}: {reason}",
+                self.llvm.version, self.gpu.id
+            ))),
+            None => Ok(version),
+        }
+    }
+
+    /// Code that was compiled for 64 lanes may count on them.
+    fn choose_wave64(&self) -> Result<bool, Error> {
+        let has_wave64 = |module: &&Module| {
+            let mut groups = module.text.lines().filter_map(attribute_group);
+            groups.any(|(_, group)| {
+                attribute(&group, "target-features").is_some_and(|list| list.contains("+wavefrontsize64"))
+            })
+        };
+        match self.options.wave_size {
+            Some(32) if !self.gpu.has_wave32() => {
+                Err(Error::Message(format!("{} has no waves of 32 lanes", self.gpu.id)))
+            }
+            Some(size) => Ok(size == 64),
+            None => Ok(!self.gpu.has_wave32() || self.modules.iter().any(has_wave64)),
+        }
+    }
+
+    fn retargeted(&self) -> Result<Vec<Module>, Error> {
+        let defaults = self.gpu.vendor.empty_module(self.llvm)?;
+        let retarget = |module: &&Module| {
+            let mut text = retarget::set_triple(&module.text, &defaults);
+            text = retarget::forget_processor(&text, self.gpu, self.options.inline_everything);
+            text = retarget::hide_functions(&text);
+            match self.gpu.vendor {
+                Vendor::Amd => {
+                    text =
+                        retarget::set_code_object_version(module, &text, self.code_object_version, &defaults)?
+                }
+                Vendor::Nvidia if self.options.maths.flush_denormals => {
+                    text = retarget::flush_in_libdevice(&text)
+                }
+                Vendor::Nvidia => {}
+            }
+            Ok(Module { name: module.name.clone(), vendor: module.vendor, text })
+        };
+        self.modules.iter().map(retarget).collect()
+    }
+
+    /// Everything but the module itself that decides what [`Self::finish`] gives.
+    fn recipe(&self) -> Result<Digest, Error> {
+        let mut key = KeyBuilder::new("preparation");
+        key.digest(self.toolchain.id().0).texts(&self.optimiser_words());
+        for library in &self.libraries {
+            key.digest(Digest::of(&read_file(library)?));
+        }
+        Ok(key.finish())
+    }
+
+    /// Each input has one slot for each target, so that edits replace answers and do not pile up.
+    fn remembered(&self, module: &Module, recipe: Digest) -> Result<Bytes, Error> {
+        let path = std::path::absolute(&module.name).unwrap_or_default();
+        let slot = KeyBuilder::new("prepared module")
+            .bytes(path.as_os_str().as_encoded_bytes())
+            .text(&self.gpu.id.0)
+            .finish();
+        let key = KeyBuilder::new("prepared text").digest(recipe).text(&module.text).finish();
+        if let Some((_, bitcode)) =
+            self.llvm.memory.recall::<(Digest, Bytes)>(slot).filter(|(known, _)| *known == key)
+        {
+            return Ok(bitcode);
+        }
+        let bitcode = self.finish(module)?;
+        self.llvm.memory.remember(slot, &(key, &bitcode), &Watched::default(), SystemTime::now());
+        Ok(bitcode)
+    }
+
+    fn finish(&self, module: &Module) -> Result<Bytes, Error> {
+        let linked = libraries::link(module, &self.libraries, self.gpu, self.llvm)?;
+        Ok(self.llvm.filter("opt", &self.optimiser_words(), &module.name, linked.as_bytes())?.into())
+    }
+
+    /// `opt` writes the processor, the features and the mode into every function that states none.
+    fn optimiser_words(&self) -> Vec<String> {
+        let mut words = vec![format!("-passes=lto-pre-link<O{}>", self.options.module_level)];
+        words.push(format!("-mcpu={}", self.gpu.id.processor()));
+        words.extend(self.mattr());
+        words
+            .extend(self.options.maths.flush_denormals.then(|| "-denormal-fp-math-f32=preserve-sign".into()));
+        words.extend(self.llvm_options());
+        words
+    }
+
+    fn mattr(&self) -> Option<String> {
+        (!self.features.is_empty()).then(|| format!("-mattr={}", self.features.join(",")))
+    }
+
+    fn llvm_options(&self) -> Vec<String> {
+        if self.gpu.vendor == Vendor::Nvidia {
+            return Vec::new();
+        }
+        let mut options = self.options.amd_options.clone();
+        if self.options.inline_everything {
+            options.extend(["-amdgpu-early-inline-all=true".into(), "-amdgpu-function-calls=false".into()]);
+        }
+        // Later releases read the module's flag.
+        if self.llvm.major < 17 {
+            options.push(format!("-amdhsa-code-object-version={}", self.code_object_version));
+        }
+        options
+    }
+
+    fn linker_words(&self) -> (Tool, Vec<String>) {
+        let processor = self.gpu.id.processor();
+        let (linker, words): (_, &[&str]) = match self.gpu.vendor {
+            Vendor::Amd => (
+                Tool::Lld,
+                &[
+                    "-m",
+                    "elf64_amdgpu",
+                    "--no-undefined",
+                    "-shared",
+                    "-plugin-opt=-amdgpu-internalize-symbols",
+                ],
+            ),
+            Vendor::Nvidia => (Tool::NvlinkWrapper, &["-arch", processor]),
+        };
+        let options = [format!("mcpu={processor}"), format!("O{}", self.options.level)];
+        let options = options.into_iter().chain(self.mattr()).chain(self.llvm_options());
+        let options = options.map(|option| format!("-plugin-opt={option}"));
+        (linker, words.iter().map(|&word| word.into()).chain(options).collect())
+    }
+}
+
+/// The compiler's reason, if it cannot write that version for that target.
+pub fn refuses_code_object_version(llvm: &Llvm, gpu: &Gpu, version: u32) -> Result<Option<String>, Error> {
+    let fixed =
+        "--target=amdgcn-amd-amdhsa -nogpulib -cl-no-stdinc -fno-crash-diagnostics -S -xcl - -o /dev/null";
+    let line = format!("{fixed} -mcpu={} -mcode-object-version={version}", gpu.id);
+    let (accepted, messages) =
+        llvm.ask("clang", &line.split(' ').collect::<Vec<_>>(), "kernel void k() {}")?;
+    Ok((!accepted).then(|| {
+        messages.lines().next().unwrap_or_default().rsplit("error: ").next().unwrap_or_default().into()
+    }))
+}
+
+/// The modules as one bitcode file that suits any of the vendor's targets.
+pub fn link_modules(modules: &[&Module], vendor: Vendor, llvm: &Llvm) -> Result<Vec<u8>, Error> {
+    let defaults = vendor.empty_module(llvm)?;
+    let version = modules.iter().filter_map(|module| module.code_object_version()).max();
+    let retarget = |module: &&Module| {
+        let mut text = retarget::set_triple(&module.text, &defaults);
+        if let Some(version) = version {
+            text = retarget::set_code_object_version(module, &text, version, &defaults)?;
+        }
+        Ok(Module { name: module.name.clone(), vendor: module.vendor, text })
+    };
+    let modules =
+        printf::give_distinct_ids(modules.iter().map(retarget).collect::<Result<_, Error>>()?, llvm)?;
+    link_files(modules.iter().map(|module| module.text.as_bytes()), llvm)
+}
+
+/// What `llvm-link` makes of bitcode or IR text.
+pub fn link_files<'a>(files: impl Iterator<Item = &'a [u8]>, llvm: &Llvm) -> Result<Vec<u8>, Error> {
+    let folder = tempfile::tempdir().map_err(Error::about("cannot make a temporary folder"))?;
+    let mut paths = Vec::new();
+    for (index, file) in files.enumerate() {
+        let path = folder.path().join(index.to_string());
+        write_file(&path, file)?;
+        paths.push(path);
+    }
+    llvm.filter("llvm-link", &paths, "the inputs", &[])
+}

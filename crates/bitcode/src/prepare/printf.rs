@@ -1,0 +1,83 @@
+//! Keeps the `printf` formats of separately compiled OpenCL files apart.
+//!
+//! On AMD, a call writes a number into a buffer that it gets from `__printf_alloc`, and the runtime
+//! finds the format under that number in the code object's metadata. The compiler counts from 1 in
+//! every file, so a plain link of two files prints one's arguments with the other's format. Each
+//! module's numbers are therefore moved past those of the modules before it.
+
+use std::collections::HashSet;
+
+use crate::module::{Role, symbols};
+use crate::text::{edit_lines, inside, tokens};
+use crate::{Error, Llvm, Module, Vendor};
+
+pub fn give_distinct_ids(mut modules: Vec<Module>, llvm: &Llvm) -> Result<Vec<Module>, Error> {
+    let mut taken = 0;
+    for module in modules.iter_mut().filter(|module| module.text.contains(Vendor::Amd.triple())) {
+        // An unoptimised module still calls `printf`. Left so, it would be numbered during the link,
+        // when it is too late to link `__printf_alloc`.
+        if symbols(&module.text).any(|symbol| symbol == (Role::Needs, "@printf")) {
+            let words = ["-S", "-passes=amdgpu-printf-runtime-binding,strip-dead-prototypes"];
+            let bound = llvm.filter("opt", &words, &module.name, module.text.as_bytes())?;
+            module.text = String::from_utf8_lossy(&bound).into();
+        }
+        let (text, highest) = shift_formats(&module.text, taken);
+        if taken > 0 && highest > 0 {
+            module.text = shift_calls(&text, taken).ok_or_else(|| {
+                Error::about(&module.name)(
+                    "its printf formats have the same numbers as an earlier file's, and cannot be \
+                     renumbered; compile it with -nogpulib -Xclang -disable-llvm-passes",
+                )
+            })?;
+        }
+        taken += highest;
+    }
+    Ok(modules)
+}
+
+/// Also returns the highest number before the shift. HIP's formats are all number 0, and stay so.
+fn shift_formats(text: &str, shift: u32) -> (String, u32) {
+    let list = text.lines().find_map(|line| line.strip_prefix("!llvm.printf.fmts = !"));
+    let nodes: HashSet<_> = list.map(inside).unwrap_or_default().into_iter().collect();
+    let mut highest = 0;
+    let text = edit_lines(text, |line| {
+        let (node, format) = line.split_once(" = !{!\"").filter(|(node, _)| nodes.contains(node))?;
+        let (number, rest) = format.split_once(':')?;
+        let number = u32::from(number.parse::<u16>().ok().filter(|number| *number > 0)?);
+        highest = highest.max(number);
+        Some(format!("{node} = !{{!\"{}:{rest}", number + shift))
+    });
+    (text, highest)
+}
+
+/// Adds to whatever is stored at the start of each buffer: the optimiser may have merged two calls,
+/// so it need not be a constant. `None` unless every buffer has such a store.
+fn shift_calls(text: &str, shift: u32) -> Option<String> {
+    let (mut buffers, mut calls, mut stores) = (HashSet::new(), 0, 0);
+    let text = edit_lines(text, |line| {
+        if line.starts_with("define ") {
+            buffers.clear();
+        }
+        let words = tokens(line);
+        let is_buffer = |word: &str| buffers.contains(word);
+        match words[..] {
+            [buffer, "=", ..] if words.contains(&"@__printf_alloc") => {
+                calls += 1;
+                buffers.insert(buffer.to_owned());
+            }
+            [same, "=", "bitcast", .., buffer, "to", _, "addrspace", _] if is_buffer(buffer) => {
+                buffers.insert(same.to_owned());
+            }
+            ["store", "i32", number, ",", "ptr", "addrspace", _, buffer, ..] if is_buffer(buffer) => {
+                stores += 1;
+                let shifted = format!("%printf.number.{stores}");
+                let store = line.replacen(&format!("i32 {number},"), &format!("i32 {shifted},"), 1);
+                return Some(format!("  {shifted} = add i32 {number}, {shift}\n{store}"));
+            }
+            _ => {}
+        }
+        None
+    });
+    let declared = symbols(&text).any(|symbol| symbol == (Role::Needs, "@__printf_alloc"));
+    (declared && calls == stores).then_some(text)
+}
