@@ -32,26 +32,29 @@ impl File {
             let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
             format!("line {}: {}", before.matches('\n').count() + 1, error.message())
         })?;
-        for (key, value) in table {
-            if key == "budget" {
-                self.budgets =
-                    value.try_into().map_err(|error| format!("[[budget]]: {}", error.message()))?;
-                continue;
-            }
-            let index = DEFINITIONS.iter().position(|definition| definition.key == key);
-            let index = index.ok_or_else(|| format!("unknown key `{key}`"))?;
-            if matches!(self.origin, Origin::ProjectFile(_)) && !DEFINITIONS[index].in_project {
-                let variable = DEFINITIONS[index].variable;
-                return Err(format!("a project can't set `{key}`; use your own settings file or {variable}"));
-            }
-            let text = match value {
-                Value::String(text) => text,
-                Value::Integer(number) => number.to_string(),
-                Value::Boolean(switch) => switch.to_string(),
-                other => return Err(format!("`{key}` can't be of type {}", other.type_str())),
-            };
-            self.values.push((index, text));
+        table.into_iter().try_for_each(|(key, value)| self.add(&key, value))
+    }
+
+    fn add(&mut self, key: &str, value: Value) -> Result<(), String> {
+        if key == "budget" {
+            self.budgets = value.try_into().map_err(|error| format!("[[budget]]: {}", error.message()))?;
+            return Ok(());
         }
+        let Some(index) = DEFINITIONS.iter().position(|definition| definition.key == key) else {
+            let is_section =
+                DEFINITIONS.iter().any(|definition| definition.key.starts_with(&format!("{key}.")));
+            return match value {
+                Value::Table(section) if is_section => section
+                    .into_iter()
+                    .try_for_each(|(name, value)| self.add(&format!("{key}.{name}"), value)),
+                _ => Err(format!("unknown key `{key}`")),
+            };
+        };
+        if matches!(self.origin, Origin::ProjectFile(_)) && !DEFINITIONS[index].in_project {
+            let variable = DEFINITIONS[index].variable;
+            return Err(format!("a project can't set `{key}`; use your own settings file or {variable}"));
+        }
+        self.values.push((index, value.as_str().map_or_else(|| value.to_string(), Into::into)));
         Ok(())
     }
 }

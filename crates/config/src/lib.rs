@@ -15,15 +15,18 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fmt, thread};
 
+use kiln_digest::{Digest, KeyBuilder};
 use kiln_job::Method;
 
 pub use crate::budget::Budget;
 use crate::file::File;
 use crate::value::Value;
-pub use crate::value::{Secret, Size};
+pub use crate::value::{Pairs, Secret, Size};
 
 /// Looked for in the working folder, then in each folder above it.
 pub const PROJECT_FILE: &str = "kiln.toml";
+
+const TEN_MINUTES: Duration = Duration::from_secs(600);
 
 #[derive(Debug, thiserror::Error)]
 #[error("{origin}: {problem}")]
@@ -69,7 +72,10 @@ pub struct Setting {
 }
 
 macro_rules! settings {
-    ($(#[doc = $help:literal] $scope:ident $key:ident: $type:ty = $default:expr, $variable:literal;)*) => {
+    ($(
+        #[doc = $help:literal]
+        $scope:ident $key:ident $(as $name:literal)?: $type:ty = $default:expr, $variable:literal;
+    )*) => {
         #[derive(Clone, Debug)]
         pub struct Config {
             $(#[doc = $help] pub $key: $type,)*
@@ -79,7 +85,7 @@ macro_rules! settings {
         }
 
         pub static DEFINITIONS: &[Definition] = &[$(Definition {
-            key: stringify!($key),
+            key: [$($name,)? stringify!($key)][0],
             variable: $variable,
             in_project: settings!(@in_project $scope),
             help: $help.trim_ascii(),
@@ -132,25 +138,31 @@ settings! {
     /// The memory that this machine's jobs may take together (default: three quarters of it)
     user memory: Option<Size> = None, "KILN_MEMORY";
     /// How long a daemon that started by itself waits for work before it exits
-    user idle_time: Duration = Duration::from_secs(600), "KILN_IDLE_TIME";
-    /// A second cache behind the local one: an s3://, http:// or https:// address, or a folder
-    user remote_cache: Option<String> = None, "KILN_REMOTE_CACHE";
+    user idle_time: Duration = TEN_MINUTES, "KILN_IDLE_TIME";
+    /// A second cache behind the local one: an s3://, http(s):// or dav(s):// address, or a folder
+    user remote_url as "remote.url": Option<String> = None, "KILN_REMOTE";
     /// Never write to the remote cache
-    user remote_cache_read_only: bool = false, "KILN_REMOTE_CACHE_READ_ONLY";
+    user remote_read_only as "remote.read_only": bool = false, "KILN_REMOTE_READ_ONLY";
     /// The bearer token for an HTTP or WebDAV remote cache
-    user remote_cache_token: Option<Secret> = None, "KILN_REMOTE_CACHE_TOKEN";
+    user remote_token as "remote.token": Option<Secret> = None, "KILN_REMOTE_TOKEN";
     /// How long the remote cache may take to answer before it counts as a miss
-    user remote_cache_timeout: Duration = Duration::from_secs(2), "KILN_REMOTE_CACHE_TIMEOUT";
-    /// A Remote Execution API endpoint that runs the jobs in place of kiln's workers
-    user remote_execution: Option<String> = None, "KILN_REMOTE_EXECUTION";
-    /// The endpoint's instance name
-    user remote_execution_instance: String = String::new(), "KILN_REMOTE_EXECUTION_INSTANCE";
-    /// Headers for each call to the endpoint: NAME=VALUE, separated by commas
-    user remote_execution_headers: Option<Secret> = None, "KILN_REMOTE_EXECUTION_HEADERS";
-    /// Platform properties of each action: NAME=VALUE, separated by commas
-    user remote_execution_platform: String = String::new(), "KILN_REMOTE_EXECUTION_PLATFORM";
-    /// The certificates (PEM) to trust for the endpoint, in place of the system's
-    user remote_execution_ca: Option<PathBuf> = None, "KILN_REMOTE_EXECUTION_CA";
+    user remote_timeout as "remote.timeout": Duration = Duration::from_secs(3), "KILN_REMOTE_TIMEOUT";
+    /// A Remote Execution engine to run the jobs: grpc://HOST:PORT or grpcs://HOST:PORT
+    user reapi_url as "reapi.url": Option<String> = None, "KILN_REAPI";
+    /// The engine's instance name
+    user reapi_instance as "reapi.instance": String = String::new(), "KILN_REAPI_INSTANCE";
+    /// Headers for each call to the engine: a table, or NAME=VALUE separated by commas
+    user reapi_headers as "reapi.headers": Pairs = Pairs::default(), "KILN_REAPI_HEADERS";
+    /// Platform properties of each action: a table, or NAME=VALUE separated by commas
+    user reapi_platform as "reapi.platform": Pairs = Pairs::default(), "KILN_REAPI_PLATFORM";
+    /// The certificates (PEM) to trust for the engine, in place of the system's
+    user reapi_ca as "reapi.ca_certificate": Option<PathBuf> = None, "KILN_REAPI_CA_CERTIFICATE";
+    /// A certificate and its key (PEM) to show to the engine
+    user reapi_identity as "reapi.client_certificate": Option<PathBuf> = None, "KILN_REAPI_CLIENT_CERTIFICATE";
+    /// How many jobs are with the engine at once
+    user reapi_jobs as "reapi.jobs": NonZeroUsize = NonZeroUsize::MIN.saturating_add(127), "KILN_REAPI_JOBS";
+    /// How long an action may wait for one of the engine's workers
+    user reapi_queue_timeout as "reapi.queue_timeout": Duration = TEN_MINUTES, "KILN_REAPI_QUEUE_TIMEOUT";
 }
 
 impl Config {
@@ -199,6 +211,9 @@ impl Config {
         if matches!(config.origin("server"), Some(Origin::ProjectFile(_))) && config.server != users_server {
             config.token = None;
         }
+        if config.reapi_url.is_some() {
+            config.method.get_or_insert(Method::Programs);
+        }
         if config.dir.as_os_str().is_empty() {
             let problem = "there is no home folder, so this must be set".into();
             return Err(ConfigError { origin: Origin::Variable("KILN_DIR"), problem });
@@ -215,6 +230,18 @@ impl Config {
 
     pub fn origin(&self, key: &str) -> Option<&Origin> {
         DEFINITIONS.iter().position(|definition| definition.key == key).map(|index| &self.origins[index])
+    }
+
+    /// Covers the settings that a daemon reads only as it starts.
+    pub fn daemon_digest(&self) -> Digest {
+        let mut key = KeyBuilder::new(concat!("settings of kilnd ", env!("CARGO_PKG_VERSION")));
+        for Setting { definition: Definition { key: name, .. }, value, .. } in self.settings() {
+            if name.contains('.') || ["cache_size", "memory"].contains(name) {
+                key.text(&value);
+            }
+        }
+        key.text(self.remote_token.as_ref().map_or("", Secret::expose));
+        key.texts(&[&self.reapi_headers, &self.reapi_platform].map(|pairs| format!("{:?}", pairs.0))).finish()
     }
 
     /// Holds the local daemon's socket and locks. Only its owner may enter it.
@@ -237,7 +264,7 @@ impl Config {
 
     fn set(&mut self, index: usize, text: &OsString, base: &Path, origin: Origin) -> Result<(), ConfigError> {
         if let Err(expected) = self.fields()[index].set(text, base) {
-            let problem = format!("`{}` must be {expected}, not {text:?}", DEFINITIONS[index].key);
+            let problem = format!("`{}` must be {expected}", DEFINITIONS[index].key);
             return Err(ConfigError { origin, problem });
         }
         self.origins[index] = origin;

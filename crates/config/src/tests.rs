@@ -57,3 +57,13 @@ fn budget_patterns_match_whole_names() {
     assert!(covers("*", "") && covers("gemm", "gemm") && covers("g*m*<*>", "gemm<float>"));
     assert!(!covers("gemm", "gemm2") && !covers("ab*ba", "aba") && !covers("*x*y", "yx"));
 }
+
+#[test]
+fn sections_and_tables_mean_what_their_variables_do() {
+    let file = load("[reapi]\nurl = 'grpc://e'\n[reapi.headers]\nx-key = 'a=b'\ny = 'c'", "", &[]).unwrap();
+    let variables = load("", "", &[("KILN_REAPI", "grpc://e"), ("KILN_REAPI_HEADERS", "x-key=a=b,y=c")]);
+    assert_eq!((file.reapi_headers.0["x-key"].as_str(), file.method), ("a=b", Some(Method::Programs)));
+    assert_eq!(file.daemon_digest(), variables.unwrap().daemon_digest());
+    assert_ne!(file.daemon_digest(), load("", "", &[]).unwrap().daemon_digest());
+    assert!(load("[remote]\nuri = 'x'", "", &[]).unwrap_err().to_string().contains("`remote.uri`"));
+}

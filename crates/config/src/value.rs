@@ -1,5 +1,6 @@
 //! How each type of setting is read from text and shown again.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fmt;
 use std::num::NonZeroUsize;
@@ -45,6 +46,16 @@ impl Secret {
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("(hidden)")
+    }
+}
+
+/// Names with values. The values may be credentials, so only the names are shown.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Pairs(pub BTreeMap<String, String>);
+
+impl fmt::Debug for Pairs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.keys().map(|name| format!("{name}=(hidden)")).collect::<Vec<_>>().join(","))
     }
 }
 
@@ -121,6 +132,7 @@ macro_rules! scalars {
 scalars! {
     String, "UTF-8 text", |text| Some(text.into()), String::clone;
     Secret, "UTF-8 text", |text| Some(Secret::new(text)), |secret| format!("{secret:?}");
+    Pairs, "a list of NAME=VALUE", pairs, |pairs| format!("{pairs:?}");
     bool, "1 or 0 (true or false)", switch, bool::to_string;
     NonZeroUsize, "a number above 0", |text| text.parse().ok(), NonZeroUsize::to_string;
     Size, "a size such as 10GiB", |text| text.parse().ok(), Size::to_string;
@@ -134,6 +146,15 @@ fn switch(text: &str) -> Option<bool> {
         "0" | "false" | "no" | "off" => Some(false),
         _ => None,
     }
+}
+
+/// A file's table arrives as TOML's own `{ NAME = "VALUE" }`.
+fn pairs(text: &str) -> Option<Pairs> {
+    if text.starts_with('{') {
+        return text.parse::<toml::Value>().ok()?.try_into().ok().map(Pairs);
+    }
+    let pair = |pair: &str| pair.split_once('=').map(|(name, value)| (name.trim().into(), value.into()));
+    text.split_terminator(',').map(pair).collect::<Option<_>>().map(Pairs)
 }
 
 fn time(text: &str) -> Option<Duration> {

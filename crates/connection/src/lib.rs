@@ -20,14 +20,14 @@ use kiln_digest::Digest;
 use kiln_link::{DeviceLink, Progress};
 use kiln_proto::v1;
 use kiln_proto::v1::admin_request::Kind as Admin;
-pub use kiln_proto::v1::{AdminReply, Counters, StatsReply, WorkerStatus};
+pub use kiln_proto::v1::{AdminReply, Counters, RemoteCounters, StatsReply, WorkerStatus};
 use kiln_toolchain::Toolchain;
 use tokio::runtime::Runtime;
 
 pub use crate::error::ConnectionError;
 use crate::jobserver::Jobserver;
 use crate::link::LinkCall;
-pub use crate::link::LinkResult;
+pub use crate::link::{LinkResult, Links};
 pub use crate::local::{RunFolder, sibling_program};
 pub use crate::record::LinkRecord;
 pub use crate::transport::{Server, Transport};
@@ -50,13 +50,6 @@ pub struct Connection {
     runtime: Runtime,
 }
 
-pub struct Links {
-    /// In the order of the links.
-    pub results: Vec<LinkResult>,
-    /// Why this machine did the work although a server is set. To be shown to the user.
-    pub note: Option<String>,
-}
-
 /// What can be done to a daemon's cache and counters.
 pub enum Administration {
     ZeroStats,
@@ -65,10 +58,14 @@ pub enum Administration {
     /// Evicts down to this many bytes, or to the cache's limit.
     Trim(Option<u64>),
     Clear,
-    /// Writes what was used since the last import or zeroing of the counters. Local daemon only.
+    /// Writes what this build used. Local daemon only.
     Export(PathBuf),
     /// Local daemon only.
     Import(PathBuf),
+    /// Fails with the cause unless the remote cache answers.
+    CheckRemote,
+    /// The same for the Remote Execution engine.
+    CheckEngine,
 }
 
 impl Connection {
@@ -103,7 +100,7 @@ impl Connection {
     ) -> Result<Links, ConnectionError> {
         let local = self.server.is_none().then_some(toolchain);
         let call =
-            LinkCall { links, contents, local, jobs: self.config.jobs, jobserver: self.jobserver.as_ref() };
+            LinkCall { links, contents, local, config: &self.config, jobserver: self.jobserver.as_ref() };
         match self.call(async |transport| call.run(transport, on_progress).await) {
             Err(ConnectionError::Declined(reason)) if self.server.is_some() => {
                 let results =
@@ -113,7 +110,7 @@ impl Connection {
                     note: Some(format!("the server declined ({reason}), so this machine did the work")),
                 })
             }
-            results => Ok(Links { results: results?, note: None }),
+            links => links,
         }
     }
 
@@ -158,6 +155,8 @@ impl Connection {
             Administration::Clear => Admin::Clear(v1::Empty {}),
             Administration::Export(path) => Admin::Export(absolute(&path)?),
             Administration::Import(path) => Admin::Import(absolute(&path)?),
+            Administration::CheckRemote => Admin::CheckRemote(v1::Empty {}),
+            Administration::CheckEngine => Admin::CheckEngine(v1::Empty {}),
         });
         let request = v1::AdminRequest { kind };
         self.call(async |transport| Ok(transport.linker().administer(request.clone()).await?.into_inner()))

@@ -1,17 +1,17 @@
 //! The client's half of one `Link` call.
 
 use std::collections::HashMap;
-use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
+use kiln_config::Config;
 use kiln_digest::Digest;
 use kiln_link::{DeviceLink, LinkOutcome, Progress};
 use kiln_proto::v1::link_reply::Kind as Reply;
 use kiln_proto::v1::link_request::Kind as Request;
-use kiln_proto::{Assembler, Malformed, chunks, decode_digest, required, v1};
+use kiln_proto::{Assembler, Malformed, chunks, decode_digest, encode_digest, required, v1};
 use kiln_toolchain::Toolchain;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
@@ -21,6 +21,13 @@ use crate::{ConnectionError, Transport};
 
 /// How often a link that could use more slots looks for free tokens.
 const TOKEN_POLL: Duration = Duration::from_millis(25);
+
+pub struct Links {
+    /// In the order of the links.
+    pub results: Vec<LinkResult>,
+    /// To be shown to the user, such as why this machine did the work although a server is set.
+    pub note: Option<String>,
+}
 
 pub struct LinkResult {
     pub outcome: LinkOutcome,
@@ -33,7 +40,7 @@ pub struct LinkCall<'a> {
     pub contents: &'a HashMap<Digest, Bytes>,
     /// The toolchain, if the daemon is on this machine.
     pub local: Option<&'a Toolchain>,
-    pub jobs: NonZeroUsize,
+    pub config: &'a Config,
     pub jobserver: Option<&'a Jobserver>,
 }
 
@@ -42,8 +49,8 @@ impl LinkCall<'_> {
         &self,
         transport: Transport,
         on_progress: &mut dyn FnMut(Progress),
-    ) -> Result<Vec<LinkResult>, ConnectionError> {
-        let jobs = u32::try_from(self.jobs.get()).unwrap_or(u32::MAX);
+    ) -> Result<Links, ConnectionError> {
+        let jobs = u32::try_from(self.config.jobs.get()).unwrap_or(u32::MAX);
         let mut tokens = self.local.and(self.jobserver).map(Jobserver::slots);
         let mut slots = if tokens.is_some() { 1 } else { jobs };
 
@@ -83,7 +90,9 @@ impl LinkCall<'_> {
     fn start(&self, jobs: u32, slots: u32) -> Result<v1::LinkStart, ConnectionError> {
         let toolchain = self.local.map(serde_json::to_vec).transpose();
         let toolchain = toolchain.map_err(|error| ConnectionError::Failed(error.to_string()))?;
-        let local = toolchain.map(|toolchain| v1::LocalOffer { toolchain: toolchain.into(), jobs, slots });
+        let settings = encode_digest(self.config.daemon_digest());
+        let local =
+            toolchain.map(|toolchain| v1::LocalOffer { toolchain: toolchain.into(), jobs, slots, settings });
         Ok(v1::LinkStart { links: self.links.iter().map(Into::into).collect(), local })
     }
 
@@ -98,11 +107,7 @@ impl LinkCall<'_> {
         Ok(stream::iter(pieces.into_iter().flatten().map(Request::Chunk)).boxed())
     }
 
-    fn results(
-        &self,
-        end: v1::LinkEnd,
-        blobs: &HashMap<Digest, Bytes>,
-    ) -> Result<Vec<LinkResult>, Malformed> {
+    fn results(&self, end: v1::LinkEnd, blobs: &HashMap<Digest, Bytes>) -> Result<Links, Malformed> {
         if end.outcomes.len() != self.links.len() {
             return Err(Malformed(format!("{} outcomes for {} links", end.outcomes.len(), self.links.len())));
         }
@@ -116,6 +121,7 @@ impl LinkCall<'_> {
             };
             Ok(LinkResult { outcome, code_object })
         };
-        end.outcomes.into_iter().map(result).collect()
+        let results = end.outcomes.into_iter().map(result).collect::<Result<_, Malformed>>()?;
+        Ok(Links { results, note: end.note })
     }
 }

@@ -89,7 +89,8 @@ pub async fn connect_or_start(config: &Config) -> Result<Transport, ConnectionEr
     if let Ok(transport) = Transport::local(&folder).await {
         return Ok(transport);
     }
-    start(config)?;
+    // A daemon that dies on a damaged index leaves word for the next one to discard it.
+    start(config).or_else(|_| start(config))?;
     Transport::local(&folder).await
 }
 
