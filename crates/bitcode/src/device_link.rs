@@ -80,7 +80,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, linker: &dyn Linker) -> Result<(), Error> {
-    let llvm = Llvm::find(args.llvm.clone(), linker.memory(), args.verbose)?;
+    let llvm = Llvm::find(args.llvm.clone().or_else(|| linker.llvm()), linker.memory(), args.verbose)?;
     let options = args.options(&llvm)?;
     let inputs = Inputs::load(&args.inputs, args.whole_archive, &args.fixups, &llvm)?;
     let gpus = choose_gpus(&args.arch, &inputs, &options, &llvm)?;

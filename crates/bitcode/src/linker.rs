@@ -1,6 +1,6 @@
 //! What this front end asks of the client.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use kiln_job::Tool;
@@ -11,6 +11,11 @@ use crate::{Error, write_file};
 
 pub trait Linker {
     fn memory(&self) -> &Memory;
+
+    /// The toolchain's folder, if the configuration names one.
+    fn llvm(&self) -> Option<PathBuf> {
+        None
+    }
 
     /// The code objects, in order, by the same route as those of an intercepted link.
     fn link(&self, requests: &[Request], output: &Path) -> Result<Vec<Bytes>, Error>;
