@@ -151,13 +151,15 @@ fn loading_faults(old: &DeviceCode, new: &DeviceCode) -> Vec<String> {
     }
     let imports = new.image.imports.difference(&old.image.imports);
     faults.extend(imports.map(|name| format!("`{}` is undefined", readable(name))));
-    let mut formats = BTreeMap::new();
-    for format in &new.object.printf_formats {
-        if formats.insert(format.id, format).is_some_and(|other| other != format) {
-            faults.push(format!("two printf formats have the ID {}", format.id));
-        }
-    }
+    // Some compilers number each file's formats from 1, so the stock link can have such IDs too.
+    let (before, after) = (ambiguous_printf_ids(old), ambiguous_printf_ids(new));
+    faults.extend(after.difference(&before).map(|id| format!("two printf formats have the ID {id}")));
     faults
+}
+
+fn ambiguous_printf_ids(code: &DeviceCode) -> BTreeSet<u64> {
+    let formats: Vec<_> = code.object.printf_formats.iter().collect::<BTreeSet<_>>().into_iter().collect();
+    formats.windows(2).filter(|pair| pair[0].id == pair[1].id).map(|pair| pair[0].id).collect()
 }
 
 fn variable_faults(old: &DeviceCode, new: &DeviceCode) -> Vec<String> {

@@ -33,3 +33,20 @@ extern "C" int cudaLaunchKernel(const void*, dim3, dim3, void**, size_t, void*);
 #define block_id() __nvvm_read_ptx_sreg_ctaid_x()
 #define barrier() __syncthreads()
 #endif
+
+// The optimiser cannot see through this.
+template <class T> __device__ inline __attribute__((always_inline)) T opaque(T value) {
+  volatile T copy = value;
+  return copy;
+}
+
+__device__ inline __attribute__((always_inline)) int atomic_add(int* place, int value) {
+  return __atomic_fetch_add(place, value, __ATOMIC_RELAXED);
+}
+
+#if defined(__HIP_DEVICE_COMPILE__)
+// Makes a function need more registers than a kernel assumes of a callee that it can't see.
+#define RESERVE_REGISTERS() asm volatile("" ::: "v100", "s70")
+#else
+#define RESERVE_REGISTERS()
+#endif

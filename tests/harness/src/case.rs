@@ -144,7 +144,7 @@ impl Case {
         if !self.directives.archived.is_empty() {
             let archiver = Line::new(llvm_tool(self.compiler.version, "llvm-ar"));
             self.sandbox.run(&archiver.args(["rcs", "libcase.a"]).args(objects(true)));
-            inputs.extend(["-L.".into(), "-lcase".into()]);
+            inputs.push("libcase.a".into());
         }
         self.compiler.link(&inputs, output)
     }
@@ -181,7 +181,8 @@ impl Case {
         self.directives.run && self.compiler.targets.iter().any(|target| target.starts_with("gfx90a"))
     }
 
-    fn link_both_ways(&self) -> Report {
+    /// Links `stock` and `ours`, and fails the test on any fault or another route.
+    pub fn link_both_ways(&self) -> Report {
         self.sandbox.run(&self.link_line("stock"));
         let report = self.sandbox.link(&self.link_line("ours"));
         let (stock, ours) = (self.sandbox.path("stock"), self.sandbox.path("ours"));

@@ -81,3 +81,10 @@ pub fn execution_faults(stock: &Path, ours: &Path, grid: Grid) -> Option<String>
     let (expected, found) = expected.iter().zip(&found).find(|(expected, found)| expected != found)?;
     Some(format!("a launch gave\n    {found:?}\n  in place of\n    {expected:?}"))
 }
+
+/// Reads a file as far as `kiln verify` does.
+pub fn read_everything(path: &Path) -> Result<Comparison, String> {
+    let found = kiln_inspect::find(path).map_err(|error| error.to_string())?;
+    let code = found.read().map_err(|error| error.to_string())?;
+    Ok(kiln_inspect::compare(&code, &code))
+}

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::{Line, cuda_path, device_libraries, llvm_tool};
 
-const PRELUDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/include/prelude.h");
+const INCLUDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/include");
 
 /// A compiler with its flags. Sources see `include/prelude.h` instead of the vendor's headers,
 /// unless [`Compiler::with_headers`] is used.
@@ -58,7 +58,7 @@ impl Compiler {
         let flags = ["-O3", "-fgpu-rdc", "--offload-new-driver", "-foffload-lto", &path];
         let (device_path, libraries) = (format!("-Wl,--device-compiler={path}"), format!("-L{cuda}/lib64"));
         let link_flags = [&device_path, &libraries, "-lcudart_static", "-ldl", "-lrt", "-lpthread"];
-        Self::new(22, "sm_90", &flags, &link_flags)
+        Self::new(22, "sm_90", &flags, &link_flags).with_device_libraries()
     }
 
     /// OpenMP offload through clang 19, for a `gfx*` or `sm_*` target.
@@ -122,12 +122,17 @@ impl Compiler {
     pub fn source_driver(&self) -> Line {
         let mut line = self.driver();
         if self.prelude {
-            line = line.args(["-nogpuinc", "-include", PRELUDE]);
+            line = line.args(["-nogpuinc", "-I", INCLUDE, "-include", "prelude.h"]);
         }
         if !self.device_libraries {
             line = line.arg("-nogpulib");
         } else if !self.is_nvidia() {
             line = line.arg(format!("--rocm-device-lib-path={}", device_libraries().display()));
+            // Debian's libraries are older than this release's default.
+            if self.version >= 22 && !self.flags.iter().any(|flag| flag.starts_with("-mcode-object-version"))
+            {
+                line = line.arg("-mcode-object-version=5");
+            }
         }
         line.args(&self.compile_flags)
     }

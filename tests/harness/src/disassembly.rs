@@ -60,7 +60,7 @@ fn parse_line(line: &str) -> Option<(u64, Instruction)> {
     let (name, rest) = text.split_once(' ').unwrap_or((text, ""));
     let name = ["_e32", "_e64", "_sdwa"].iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name);
     let (mut operands, mut modifiers) = (Vec::new(), Vec::new());
-    for field in rest.split(", ") {
+    for field in rest.trim_end_matches(')').split(", ") {
         let mut words = field.split_whitespace();
         operands.extend(words.next().map(parse_operand));
         modifiers.extend(words.map(String::from));

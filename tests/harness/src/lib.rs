@@ -26,7 +26,7 @@ mod wait;
 
 pub use case::{Case, case_names, run_case};
 pub use command::{Line, stderr, stdout, succeed};
-pub use compare::{code_objects, compare, execute, execution_faults, faults};
+pub use compare::{code_objects, compare, execute, execution_faults, faults, read_everything};
 pub use compiler::Compiler;
 pub use machine::{Grid, Observation};
 pub use report::Report;

@@ -47,7 +47,9 @@ pub fn run(
     grid: Grid,
     noise: u64,
 ) -> Outcome<Vec<Observation>> {
-    let with_role = |role| code.object.kernels.iter().filter(move |kernel| kernel.role.as_deref() == role);
+    let mut kernels: Vec<_> = code.object.kernels.iter().collect();
+    kernels.sort_by_cached_key(|kernel| demangle(&kernel.name));
+    let with_role = |role| kernels.iter().filter(move |kernel| kernel.role.as_deref() == role);
     let order = [Some("init"), None, None, Some("fini")].into_iter().flat_map(with_role);
     let mut memory = Memory::load(&code.image, noise);
     let mut observations = Vec::new();
