@@ -1,0 +1,117 @@
+//! `kiln stats`.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::time::Duration;
+
+use anyhow::Result;
+use kiln_config::Config;
+use kiln_connection::{Administration, Connection, StatsReply};
+use serde_json::json;
+
+use super::text::{bytes, count, duration, plain};
+
+pub fn run(as_json: bool, zero: bool) -> Result<String> {
+    let connection = Connection::open(&Config::load()?)?;
+    if zero {
+        connection.administer(Administration::ZeroStats)?;
+    }
+    let stats = connection.stats()?;
+    if as_json { Ok(format!("{:#}\n", to_json(&stats))) } else { to_text(&stats) }
+}
+
+/// Scripts read this, so fields may be added but never changed.
+fn to_json(stats: &StatsReply) -> serde_json::Value {
+    let counters = stats.counters.clone().unwrap_or_default();
+    let workers = stats.workers.iter().map(|worker| {
+        json!({ "name": worker.name, "slots": worker.slots, "jobs": worker.jobs, "draining": worker.draining })
+    });
+    let remote = stats.remote.as_ref().map(|remote| {
+        json!({
+            "hits": remote.hits, "misses": remote.misses, "uploads": remote.uploads, "errors": remote.errors,
+            "bytes_downloaded": remote.bytes_downloaded, "bytes_uploaded": remote.bytes_uploaded,
+            "last_error": remote.last_error,
+        })
+    });
+    json!({
+        "version": stats.version,
+        "pid": stats.pid,
+        "links": counters.links,
+        "links_split": counters.links_split,
+        "links_whole": counters.links_whole,
+        "links_fallback": counters.links_fallback,
+        "links_failed": counters.links_failed,
+        "links_known": counters.links_known,
+        "units_lowered": counters.units_lowered,
+        "units_reused": counters.units_reused,
+        "hit_rate": counters.hit_rate().unwrap_or_default(),
+        "seconds_saved": Duration::from_micros(counters.time_saved).as_secs_f64(),
+        "whole_reasons": counters.whole_reasons,
+        "fallback_reasons": counters.fallback_reasons,
+        "jobs_run": counters.jobs_run,
+        "jobs_cached": counters.jobs_cached,
+        "jobs_merged": counters.jobs_merged,
+        "jobs_failed": counters.jobs_failed,
+        "jobs_retried": counters.jobs_retried,
+        "jobs_duplicated": counters.jobs_duplicated,
+        "jobs_cancelled": counters.jobs_cancelled,
+        "jobs_queued": stats.jobs_queued,
+        "jobs_running": stats.jobs_running,
+        "bytes_received": counters.bytes_received,
+        "engine_jobs": counters.engine_jobs,
+        "engine_errors": counters.engine_errors,
+        "remote": remote,
+        "cache_bytes": stats.cache_bytes,
+        "cache_limit": stats.cache_limit,
+        "workers": workers.collect::<Vec<_>>(),
+    })
+}
+
+fn to_text(stats: &StatsReply) -> Result<String> {
+    let (counters, mut out) = (stats.counters.clone().unwrap_or_default(), String::new());
+    let routes = format!(
+        "{} split, {} whole, {} fallback",
+        counters.links_split, counters.links_whole, counters.links_fallback
+    );
+    writeln!(out, "Links       {} ({routes}; {} failed)", counters.links, counters.links_failed)?;
+    writeln!(out, "Units       {} reused, {} lowered", counters.units_reused, counters.units_lowered)?;
+    writeln!(out, "Hit rate    {:.1}%", 100.0 * counters.hit_rate().unwrap_or_default())?;
+    writeln!(out, "Time saved  {}", duration(Duration::from_micros(counters.time_saved)))?;
+    writeln!(out, "Cache       {} of {}", bytes(stats.cache_bytes), bytes(stats.cache_limit))?;
+    if let Some(remote) = &stats.remote {
+        let (hits, misses, uploads, errors) = (remote.hits, remote.misses, remote.uploads, remote.errors);
+        let last = remote
+            .last_error
+            .as_ref()
+            .map(|error| format!(" (the last: {})", plain(error)))
+            .unwrap_or_default();
+        writeln!(out, "Remote      {hits} hits, {misses} misses, {uploads} uploads, {errors} errors{last}")?;
+    }
+    if counters.engine_jobs + counters.engine_errors > 0 {
+        writeln!(out, "Engine      {} jobs, {} errors", counters.engine_jobs, counters.engine_errors)?;
+    }
+    let slots =
+        count(stats.workers.iter().map(|worker| u64::from(worker.slots)).sum::<u64>(), "slot", "slots");
+    writeln!(
+        out,
+        "Workers     {} ({slots}; {} running, {} queued)",
+        stats.workers.len(),
+        stats.jobs_running,
+        stats.jobs_queued
+    )?;
+    for (route, reasons) in [
+        ("whole", BTreeMap::from_iter(counters.whole_reasons)),
+        ("fallback", BTreeMap::from_iter(counters.fallback_reasons)),
+    ] {
+        let mut reasons = Vec::from_iter(reasons);
+        reasons.sort_by_key(|&(_, times)| Reverse(times));
+        if !reasons.is_empty() {
+            writeln!(out, "\nReasons for {route}:")?;
+        }
+        for (reason, times) in reasons {
+            writeln!(out, "{times:>6}  {}", plain(&reason))?;
+        }
+    }
+    Ok(out)
+}

@@ -1,0 +1,124 @@
+//! Whether a command can hold a device link. Every command of a build pays for this, so it starts
+//! no process, and opens inputs only when the words leave the question open.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use kiln_offload::{archive, has_device_code, is_gpu_triple};
+
+use super::{CommandLine, file_name, folders_in, host_inputs, programs_named};
+
+const STOP_BEFORE_LINKING: &[&str] = &[
+    "-c",
+    "-S",
+    "-E",
+    "-M",
+    "-MM",
+    "-fsyntax-only",
+    "--precompile",
+    "--analyze",
+    "-cc1",
+    "-cc1as",
+    "-###",
+    "--version",
+    "--help",
+    "--cuda-device-only",
+    "--offload-device-only",
+    "--genco",
+];
+const DEVICE_SOURCES: &[&str] = &["hip", "cu", "cuda", "hipi", "cui"];
+const OTHER_SOURCES: &[&str] =
+    &["c", "cc", "cp", "cpp", "cxx", "c++", "C", "i", "ii", "cl", "ll", "s", "S", "f", "F", "f90", "F90"];
+/// Launchers that only cache compiles, and run any link as it is.
+const COMPILER_CACHES: &[&str] = &["ccache", "sccache"];
+
+pub enum Triage {
+    Passthrough(&'static str),
+    Link(Candidate),
+}
+
+pub struct Candidate {
+    /// With its response files read, and without a compiler cache before it.
+    pub line: CommandLine,
+    /// The program's file, if it is clang itself and not something wrapped round it.
+    pub clang: Option<PathBuf>,
+    pub compiles: bool,
+    /// The command's own output is GPU code.
+    pub direct: bool,
+    /// Its words and inputs leave no doubt that a device linker will run.
+    pub certain: bool,
+}
+
+pub fn triage(original: &CommandLine) -> Result<Triage> {
+    let stops = |line: &CommandLine| STOP_BEFORE_LINKING.iter().any(|flag| line.has(flag));
+    if stops(original) {
+        return Ok(Triage::Passthrough("the command links nothing"));
+    }
+    let mut line = original.expanded()?;
+    if stops(&line) {
+        return Ok(Triage::Passthrough("the command links nothing"));
+    }
+    if COMPILER_CACHES.contains(&line.name()) && !line.arguments.is_empty() {
+        line.program = line.arguments.remove(0);
+    }
+    if line.name() == "nvcc" {
+        return Ok(Triage::Passthrough("nvcc does its own device links"));
+    }
+
+    let program = programs_named(&line.program).next();
+    let real = program.as_deref().and_then(|path| fs::canonicalize(path).ok()).unwrap_or_default();
+    let clang = program.filter(|_| is_clang(&real));
+    let direct = line
+        .values("-target", "--target=")
+        .last()
+        .and_then(|triple| triple.to_str())
+        .is_some_and(is_gpu_triple)
+        || is_gpu_triple(line.name());
+    let openmp = line.has_prefix("-fopenmp-targets=")
+        || line.has_prefix("-fopenmp") && line.has_prefix("--offload-arch");
+    let relocatable = direct || openmp || line.has("-fgpu-rdc") || line.has("-fcuda-rdc");
+    let hinted =
+        relocatable || ["--hip-link", "--offload-", "--config"].iter().any(|flag| line.has_prefix(flag));
+    // A wrapper may add the flags itself, so only its inputs can tell.
+    let may_be_wrapper = clang.is_none() && !is_gcc(&real) && line.output().is_some();
+    if !hinted && !may_be_wrapper {
+        return Ok(Triage::Passthrough("the command has no device link"));
+    }
+
+    let language_is = |known: &[&str]| {
+        let extensions = line.arguments.iter().filter_map(|word| Path::new(word).extension());
+        extensions.chain(line.values("-x", "-x")).filter_map(OsStr::to_str).any(|name| known.contains(&name))
+    };
+    let compiles = language_is(DEVICE_SOURCES) || language_is(OTHER_SOURCES);
+    let compiles_device_code = language_is(DEVICE_SOURCES) || compiles && openmp;
+    if !(direct || compiles_device_code && (relocatable || clang.is_none()) || reads_device_code(&line)?) {
+        return Ok(Triage::Passthrough("no input has relocatable device code"));
+    }
+    Ok(Triage::Link(Candidate { line, clang, compiles, direct, certain: relocatable }))
+}
+
+fn is_clang(real: &Path) -> bool {
+    let stem = file_name(real).trim_end_matches(|c: char| c.is_ascii_digit() || ".-+".contains(c));
+    let mut magic = [0; 4];
+    ["clang", "amdclang", "amdllvm"].contains(&stem)
+        && File::open(real).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+        && magic == *b"\x7fELF"
+}
+
+fn is_gcc(real: &Path) -> bool {
+    file_name(real).split('-').any(|part| ["gcc", "g++", "gfortran"].contains(&part))
+}
+
+fn reads_device_code(line: &CommandLine) -> Result<bool> {
+    // The old driver takes device code from an archive even where a shared library hides it.
+    let inputs = host_inputs(&line.with_linker_words()?, &folders_in("LIBRARY_PATH"), &["a"]);
+    Ok(inputs.iter().any(|input| match kiln_offload::map(&input.path) {
+        Ok(file) if archive::is_archive(&file) => archive::members(&input.path, &file)
+            .map_or(true, |members| members.iter().any(|member| has_device_code(&member.data))),
+        Ok(file) => has_device_code(&file),
+        Err(_) => false,
+    }))
+}

@@ -1,0 +1,107 @@
+//! What became of a command's device links.
+
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use kiln_connection::LinkRecord;
+use kiln_link::{Route, TargetId, TargetReport};
+use serde::{Deserialize, Serialize};
+
+const EXTENSION: &str = "account";
+
+#[derive(Serialize, Deserialize)]
+pub struct Account {
+    started: SystemTime,
+    targets: Vec<(TargetId, TargetReport)>,
+    /// Routes that belong to no one target.
+    routes: Vec<(Route, String)>,
+    pub notes: Vec<String>,
+    pub failed: bool,
+}
+
+impl Account {
+    pub fn new() -> Self {
+        Self {
+            started: SystemTime::now(),
+            targets: Vec::new(),
+            routes: Vec::new(),
+            notes: Vec::new(),
+            failed: false,
+        }
+    }
+
+    pub fn note_route(&mut self, route: Route, reason: &str) {
+        self.routes.push((route, reason.to_owned()));
+    }
+
+    /// The report's times count from `started`, and from now on from the start of the command.
+    pub fn add(&mut self, target: TargetId, mut report: TargetReport, started: SystemTime) {
+        let delay = started.duration_since(self.started).unwrap_or_default();
+        let units = report.unit_reports.iter_mut().map(|unit| &mut unit.timing);
+        for timing in units.chain(&mut report.stages) {
+            timing.start += delay;
+        }
+        self.targets.push((target, report));
+    }
+
+    pub fn leave_in(&self, folder: &Path) {
+        let path = folder.join(std::process::id().to_string()).with_extension(EXTENSION);
+        // A lost account shows as a stand-in that never ran.
+        let _ = serde_json::to_vec(self).map(|json| fs::write(path, json));
+    }
+
+    pub fn collect(&mut self, folder: &Path) -> bool {
+        let files = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let files = files.filter(|path| path.extension().is_some_and(|extension| extension == EXTENSION));
+        let accounts: Vec<Self> =
+            files.filter_map(|path| serde_json::from_slice(&fs::read(path).ok()?).ok()).collect();
+        let any = !accounts.is_empty();
+        for account in accounts {
+            for (target, report) in account.targets {
+                self.add(target, report, account.started);
+            }
+            self.routes.extend(account.routes);
+            self.notes.extend(account.notes);
+        }
+        self.targets.sort_by(|(one, _), (other, _)| one.cmp(other));
+        any
+    }
+
+    /// The command's route is the worst of any of its parts.
+    pub fn record(&self, output: &Path) -> LinkRecord {
+        let of_targets = self.targets.iter().map(|(_, report)| (report.route, report.reason.as_str()));
+        let routes = self.routes.iter().map(|(route, reason)| (*route, reason.as_str())).chain(of_targets);
+        let otherwise = if self.failed {
+            "the command failed before any device link"
+        } else {
+            "the driver plans no device link"
+        };
+        let (route, reason) =
+            routes.rev().max_by_key(|&(route, _)| route).unwrap_or((Route::Passthrough, otherwise));
+        LinkRecord {
+            output: output.to_string_lossy().into_owned(),
+            route,
+            reason: reason.to_owned(),
+            started: self.started,
+            duration: self.started.elapsed().unwrap_or_default(),
+            failed: self.failed,
+            targets: if route == Route::Fallback { Vec::new() } else { self.targets.clone() },
+        }
+    }
+}
+
+/// The report of a link that was one run of the stock linker.
+pub fn single_run(route: Route, reason: &str) -> TargetReport {
+    let units = u32::from(route == Route::Whole);
+    TargetReport {
+        route,
+        reason: reason.to_owned(),
+        units,
+        lowered: units,
+        time_saved: Duration::ZERO,
+        unit_reports: Vec::new(),
+        stages: Vec::new(),
+        reproducer: None,
+    }
+}

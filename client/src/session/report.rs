@@ -1,0 +1,74 @@
+//! The JSON for `KILN_REPORT`. Scripts read it, so fields may be added but never changed.
+
+use kiln_connection::LinkRecord;
+use kiln_link::{Route, TargetId, TargetReport};
+use serde::Serialize;
+
+#[derive(Serialize)]
+struct Report<'a> {
+    #[serde(flatten)]
+    totals: Summary<'a>,
+    output: &'a str,
+    failed: bool,
+    seconds: f64,
+    notes: &'a [String],
+    targets: Vec<Target<'a>>,
+}
+
+#[derive(Serialize)]
+struct Target<'a> {
+    target: &'a TargetId,
+    #[serde(flatten)]
+    summary: Summary<'a>,
+    /// The mangled name of each lowered unit's first kernel or function.
+    lowered_units: Vec<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Summary<'a> {
+    route: Route,
+    reason: &'a str,
+    units: u32,
+    lowered: u32,
+    reused: u32,
+    seconds_saved: f64,
+}
+
+impl<'a> Summary<'a> {
+    fn of(route: Route, reason: &'a str, reports: &[&TargetReport]) -> Self {
+        let units: u32 = reports.iter().map(|report| report.units).sum();
+        let lowered = reports.iter().map(|report| report.lowered).sum();
+        let saved: std::time::Duration = reports.iter().map(|report| report.time_saved).sum();
+        Self {
+            route,
+            reason,
+            units,
+            lowered,
+            reused: units.saturating_sub(lowered),
+            seconds_saved: saved.as_secs_f64(),
+        }
+    }
+}
+
+pub fn json(record: &LinkRecord, notes: &[String]) -> Vec<u8> {
+    let targets = record.targets.iter().map(|(target, report)| Target {
+        target,
+        summary: Summary::of(report.route, &report.reason, &[report]),
+        lowered_units: report
+            .unit_reports
+            .iter()
+            .filter(|unit| unit.cause.is_some())
+            .map(|unit| &*unit.timing.name)
+            .collect(),
+    });
+    let reports: Vec<_> = record.targets.iter().map(|(_, report)| report).collect();
+    let report = Report {
+        totals: Summary::of(record.route, &record.reason, &reports),
+        output: &record.output,
+        failed: record.failed,
+        seconds: record.duration.as_secs_f64(),
+        notes,
+        targets: targets.collect(),
+    };
+    [serde_json::to_vec_pretty(&report).unwrap_or_default(), b"\n".to_vec()].concat()
+}
