@@ -47,9 +47,9 @@ const SUBCOMMANDS: &[&str] = &[
 /// only those that changed. Any other command runs untouched, so kiln can prefix every command of a
 /// build:
 ///
-///     kiln clang++ -fgpu-rdc --hip-link --offload-arch=gfx90a *.o -lamdhip64 -o app
+///   kiln clang++ -fgpu-rdc --hip-link --offload-arch=gfx90a *.o -lamdhip64 -o app
 ///
-///     cmake -DCMAKE_HIP_LINKER_LAUNCHER=kiln -DCMAKE_CXX_LINKER_LAUNCHER=kiln ...
+///   cmake -DCMAKE_HIP_LINKER_LAUNCHER=kiln -DCMAKE_CXX_LINKER_LAUNCHER=kiln ...
 #[derive(Parser)]
 #[command(name = "kiln", version, verbatim_doc_comment, arg_required_else_help = true)]
 #[command(override_usage = "kiln <COMPILER> [ARGUMENTS]...\n       kiln <COMMAND>", after_long_help = settings::help())]

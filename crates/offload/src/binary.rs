@@ -63,7 +63,8 @@ pub fn read(file: &Bytes) -> Result<Vec<Image>, Error> {
 
 /// Whether bitcode has the array in which clang embeds offload binaries.
 pub(crate) fn in_bitcode(file: &[u8]) -> bool {
-    memmem::rfind(file, b"llvm.embedded.object").is_some()
+    let names = bitcode::string_table(file).ok().flatten().unwrap_or(file);
+    memmem::find(names, b"llvm.embedded.object").is_some()
 }
 
 fn read_sequence(mut rest: Bytes, images: &mut Vec<Image>) -> Result<(), Error> {

@@ -35,8 +35,7 @@ pub struct Symbol<'a> {
 impl<'a> SymbolTable<'a> {
     /// `None` if the writer left the table out, or wrote a version that is not known here.
     pub fn read(file: &'a [u8]) -> Result<Option<Self>, Error> {
-        let (Some(table), Some(strings)) = (blob(file, SYMBOL_TABLE_BLOCK)?, blob(file, STRING_TABLE_BLOCK)?)
-        else {
+        let (Some(table), Some(strings)) = (blob(file, SYMBOL_TABLE_BLOCK)?, string_table(file)?) else {
             return Ok(None);
         };
         let string =
@@ -69,6 +68,11 @@ impl<'a> SymbolTable<'a> {
         }
         Ok(Some(Self { triple, symbols }))
     }
+}
+
+/// The names of all the module's globals, run together.
+pub(crate) fn string_table(file: &[u8]) -> Result<Option<&[u8]>, Error> {
+    blob(file, STRING_TABLE_BLOCK)
 }
 
 /// The blob of the first top-level block of this kind.
