@@ -29,6 +29,8 @@ pub struct TargetComparison {
     pub printf_formats: SetComparison,
     /// The code objects' sizes, old and new.
     pub bytes: [usize; 2],
+    /// The size of all their functions.
+    pub code_bytes: [usize; 2],
 }
 
 #[derive(Debug, Serialize)]
@@ -137,7 +139,9 @@ fn compare_target(old: &DeviceCode, new: &DeviceCode, faults: &mut Vec<String>) 
         kernels.push(kernel);
     }
     let (target, bytes) = (old.object.target.clone(), [old.bytes.len(), new.bytes.len()]);
-    TargetComparison { target, kernels, kernel_names, exported_symbols, printf_formats, bytes }
+    let code_bytes =
+        [old, new].map(|code| code.image.functions.values().map(|function| function.code.len()).sum());
+    TargetComparison { target, kernels, kernel_names, exported_symbols, printf_formats, bytes, code_bytes }
 }
 
 /// What would make a runtime pass over the code object, refuse it, or misread it.

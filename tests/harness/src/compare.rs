@@ -49,7 +49,12 @@ pub fn faults(stock: &Path, ours: &Path) -> Comparison {
         let mut faults = references::faults(stock, ours);
         faults.extend(outside_readers::debug_faults(stock, ours));
         if ours.object.vendor == Vendor::Amd {
-            faults.extend(reservations::faults(ours, &disassemble(ours.bytes)));
+            let mut wrong = reservations::faults(ours, &disassemble(ours.bytes));
+            if !wrong.is_empty() {
+                let inherited = reservations::faults(stock, &disassemble(stock.bytes));
+                wrong.retain(|fault| !inherited.contains(fault));
+            }
+            faults.extend(wrong);
             faults.extend(outside_readers::comgr_faults(ours));
             if ours.object.metadata_notes != 1 {
                 faults.push(format!("it has {} metadata notes", ours.object.metadata_notes));
