@@ -38,7 +38,7 @@ impl Assembler {
             return Ok(None);
         }
         let data = std::mem::take(self).data;
-        checked(blob.0, chunk.size, data.into()).map(|bytes| Some((blob.0, bytes)))
+        checked(blob.0, data.into()).map(|bytes| Some((blob.0, bytes)))
     }
 }
 
@@ -49,18 +49,18 @@ impl v1::Blob {
             *budget = left;
             bytes.clone()
         });
-        Self { digest: encode_digest(digest), size: bytes.len() as u64, data }
+        Self { digest: encode_digest(digest), data }
     }
 
     /// Its digest, and its bytes if it carries them.
     pub fn open(self) -> Result<(Digest, Option<Bytes>), Malformed> {
         let digest = decode_digest(&self.digest)?;
-        Ok((digest, self.data.map(|data| checked(digest, self.size, data)).transpose()?))
+        Ok((digest, self.data.map(|data| checked(digest, data)).transpose()?))
     }
 }
 
-fn checked(digest: Digest, size: u64, bytes: Bytes) -> Result<Bytes, Malformed> {
-    if bytes.len() as u64 != size || Digest::of(&bytes) != digest {
+fn checked(digest: Digest, bytes: Bytes) -> Result<Bytes, Malformed> {
+    if Digest::of(&bytes) != digest {
         return Err(Malformed(format!("a blob does not match its digest {digest}")));
     }
     Ok(bytes)

@@ -1,3 +1,135 @@
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
+//! `kiln-worker`: takes jobs from a daemon, and runs each in a process of its own.
+//!
+//! The daemon's own worker and a farm's differ in whom they trust. The local one runs whatever its
+//! user's build asks for. A farm's runs only its configured toolchains, with allowed options, in a
+//! sandbox, under limits.
+
+mod admission;
+mod allowed;
+mod child;
+mod options;
+mod programs;
+mod resident;
+mod runner;
+mod scratch;
+mod service;
+mod session;
+
+use std::process::ExitCode;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Parser;
+use kiln_config::Config;
+use kiln_connection::{ConnectionError, RunFolder, Server, Transport};
+use kiln_proto::{encode_digest, v1};
+use tokio::sync::watch;
+
+pub use crate::allowed::check_options;
+pub use crate::options::{Options, Toolchains};
+use crate::runner::{Limits, Runner};
+use crate::scratch::Scratch;
+pub use crate::service::{Logging, termination};
+
+const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
+const CONNECT_PATIENCE: Duration = Duration::from_secs(3);
+
+pub fn main() -> ExitCode {
+    if let Some(end) = child::main() {
+        return end;
+    }
+    let Err(error) = run(Options::parse()) else { return ExitCode::SUCCESS };
+    eprintln!("kiln-worker: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn run(options: Options) -> Result<()> {
+    let config = Config::load_for_service()?;
+    options.logging.start();
+    let folder = config.dir.join("scratch");
+    let scratch = Scratch::claim(&folder).with_context(|| format!("cannot use {}", folder.display()))?;
+    let memory = options.memory.or(config.memory).map_or_else(admission::default_memory, |size| size.0);
+
+    // One thread starts every child, and lives as long as they may: see `child`.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    if options.local {
+        runtime.block_on(serve_locally(&config, scratch, memory))
+    } else {
+        runtime.block_on(serve_farm(&config, options, scratch, memory))
+    }
+}
+
+async fn serve_locally(config: &Config, scratch: Scratch, memory: u64) -> Result<()> {
+    let transport = Transport::local(&RunFolder::open(&config.run_folder())?).await?;
+    let hello = v1::Hello { name: "local".into(), memory, local: true, ..Default::default() };
+    let runner = Arc::new(Runner::new(scratch, 1, memory, None));
+    match session::serve(transport, hello, &runner, drain_signal()?).await {
+        Ok(()) | Err(ConnectionError::Broken(_)) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
+}
+
+async fn serve_farm(config: &Config, options: Options, scratch: Scratch, memory: u64) -> Result<()> {
+    let url = options.server.as_ref().or(config.server.as_ref()).context("give --server or KILN_SERVER")?;
+    let server = Server::new(url, config)?;
+    let toolchains = options.toolchains.discover()?;
+    ensure!(!toolchains.is_empty(), "give at least one --toolchain");
+    if !child::has_landlock() {
+        tracing::warn!("this kernel has no Landlock, so jobs can read whatever this user can");
+    }
+
+    let slots = options.slots.unwrap_or(config.jobs).get();
+    let hello = v1::Hello {
+        name: options.name.unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into()),
+        slots: slots.try_into()?,
+        memory,
+        toolchains: toolchains.iter().map(|toolchain| encode_digest(toolchain.id().0)).collect(),
+        local: false,
+    };
+    let limits = Limits { time: options.job_time, memory: options.job_memory.map_or(memory, |size| size.0) };
+    let runner = Arc::new(Runner::new(scratch, slots, memory, Some(limits)));
+    toolchains.into_iter().for_each(|toolchain| runner.add_toolchain(toolchain));
+
+    let draining = drain_signal()?;
+    let mut last_problem = String::new();
+    while !*draining.borrow() {
+        let session = async {
+            let transport = server.connect(CONNECT_PATIENCE).await?;
+            session::serve(transport, hello.clone(), &runner, draining.clone()).await
+        };
+        let problem = match session.await {
+            Ok(()) => "the daemon ended the call".into(),
+            Err(error @ ConnectionError::Denied(_)) => return Err(error.into()),
+            Err(error) => error.to_string(),
+        };
+        if runner.has_stale_toolchain() {
+            bail!("a toolchain's files have changed; start the worker again");
+        }
+        if problem != last_problem && !*draining.borrow() {
+            tracing::warn!(problem, "reconnecting");
+        }
+        last_problem = problem;
+        tokio::time::sleep(RECONNECT_PAUSE).await;
+    }
+    Ok(())
+}
+
+/// Turns true at the first signal. A second ends the worker at once.
+fn drain_signal() -> Result<watch::Receiver<bool>> {
+    let (first, (drain, draining)) = (termination()?, watch::channel(false));
+    tokio::spawn(async move {
+        first.await;
+        tracing::info!("draining; another signal ends the jobs at once");
+        drain.send_replace(true);
+        if let Ok(second) = termination() {
+            second.await;
+            std::process::exit(1);
+        }
+    });
+    Ok(draining)
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

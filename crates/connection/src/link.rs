@@ -88,7 +88,7 @@ impl LinkCall<'_> {
     }
 
     fn start(&self, jobs: u32, slots: u32) -> Result<v1::LinkStart, ConnectionError> {
-        let toolchain = self.local.map(serde_json::to_vec).transpose();
+        let toolchain = self.local.map(postcard::to_stdvec).transpose();
         let toolchain = toolchain.map_err(|error| ConnectionError::Failed(error.to_string()))?;
         let settings = encode_digest(self.config.daemon_digest());
         let local =

@@ -1,0 +1,74 @@
+//! The totals behind `kiln stats` and the metrics.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use kiln_proto::v1;
+use prost::Message;
+
+use crate::history::replace_file;
+use crate::lock;
+
+/// Reasons name files and symbols, so there is no end to them.
+const MOST_REASONS: usize = 200;
+const LONGEST_REASON: usize = 300;
+
+pub struct Counters {
+    path: PathBuf,
+    totals: Mutex<v1::Counters>,
+    saved: Mutex<v1::Counters>,
+}
+
+impl Counters {
+    pub fn load(path: PathBuf) -> Self {
+        let totals =
+            fs::read(&path).ok().and_then(|bytes| v1::Counters::decode(&*bytes).ok()).unwrap_or_default();
+        Self { path, saved: totals.clone().into(), totals: totals.into() }
+    }
+
+    pub fn read(&self) -> v1::Counters {
+        lock(&self.totals).clone()
+    }
+
+    pub fn update(&self, change: impl FnOnce(&mut v1::Counters)) {
+        change(&mut lock(&self.totals));
+    }
+
+    pub fn add_link(&self, record: &v1::LinkRecord) {
+        let totals = &mut *lock(&self.totals);
+        totals.links += 1;
+        totals.links_failed += u64::from(record.failed);
+        match record.route() {
+            v1::Route::Split => totals.links_split += 1,
+            v1::Route::Whole => {
+                totals.links_whole += 1;
+                count(&mut totals.whole_reasons, &record.reason);
+            }
+            v1::Route::Fallback => {
+                totals.links_fallback += 1;
+                count(&mut totals.fallback_reasons, &record.reason);
+            }
+            v1::Route::Passthrough | v1::Route::Unspecified => {}
+        }
+        for report in record.targets.iter().filter_map(|target| target.report.as_ref()) {
+            totals.units_lowered += u64::from(report.lowered);
+            totals.units_reused += u64::from(report.units.saturating_sub(report.lowered));
+            totals.time_saved = totals.time_saved.saturating_add(report.time_saved);
+        }
+    }
+
+    pub fn save(&self) {
+        let (mut saved, totals) = (lock(&self.saved), self.read());
+        if *saved != totals && replace_file(&self.path, &totals.encode_to_vec()).is_ok() {
+            *saved = totals;
+        }
+    }
+}
+
+fn count(reasons: &mut HashMap<String, u64>, reason: &str) {
+    let reason = &reason[..reason.floor_char_boundary(LONGEST_REASON)];
+    let has_room = reasons.len() < MOST_REASONS || reasons.contains_key(reason);
+    *reasons.entry(if has_room { reason } else { "other reasons" }.into()).or_default() += 1;
+}

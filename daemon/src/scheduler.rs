@@ -1,0 +1,394 @@
+//! The executor that runs jobs on workers. The policy decides; this file keeps the clock, tells
+//! the workers, and wakes whoever waits.
+
+mod policy;
+mod queue;
+mod transfer;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::{Stream, StreamExt};
+use kiln_digest::Digest;
+use kiln_job::{ExecuteError, Executor, Outcome, Request, ToolchainId};
+use kiln_proto::v1::job_result::Kind as Answer;
+use kiln_proto::v1::order::Kind as Order;
+use kiln_proto::{Malformed, decode_digest, v1};
+use kiln_store::Store;
+use tokio::sync::{Notify, mpsc, oneshot, watch};
+use tokio_stream::wrappers::UnboundedReceiverStream;
+
+use self::policy::{Decision, Policy, WorkerId, WorkerKind};
+pub use self::queue::{ClientId, Share};
+use self::queue::{JobId, JobSpec, Place};
+use crate::counters::Counters;
+use crate::lock;
+
+const TICK: Duration = Duration::from_millis(250);
+/// How many of one worker's jobs have their inputs made at once.
+const PREPARED_AT_ONCE: usize = 8;
+const MOST_SLOTS: u32 = 4096;
+
+pub struct Scheduler {
+    state: Mutex<State>,
+    store: Store,
+    counters: Arc<Counters>,
+    max_queue: usize,
+    born: Instant,
+    serial: AtomicU64,
+    submitted: Notify,
+    local_work: Notify,
+    has_local_worker: watch::Sender<bool>,
+}
+
+#[derive(Default)]
+struct State {
+    policy: Policy,
+    waiters: HashMap<JobId, Waiter>,
+    workers: BTreeMap<WorkerId, Worker>,
+    /// The paths of local clients' toolchains, as they sent them.
+    toolchains: HashMap<ToolchainId, Bytes>,
+    /// Generated inputs that were too large to travel with their job.
+    staged: HashMap<JobId, Vec<(Digest, Bytes)>>,
+}
+
+struct Waiter {
+    request: Arc<Request>,
+    /// The worker's name, and what it said.
+    reply: oneshot::Sender<Result<(String, Answer), ExecuteError>>,
+}
+
+struct Worker {
+    status: v1::WorkerStatus,
+    outbox: mpsc::UnboundedSender<Outgoing>,
+    /// The paths that the local worker has been told; `None` for any other.
+    told: Option<HashMap<ToolchainId, Bytes>>,
+}
+
+enum Outgoing {
+    Ready(Order),
+    Job(JobId, Arc<Request>),
+}
+
+impl Scheduler {
+    pub fn new(store: Store, counters: Arc<Counters>, max_queue: usize) -> Self {
+        Self {
+            state: Mutex::default(),
+            store,
+            counters,
+            max_queue,
+            born: Instant::now(),
+            serial: AtomicU64::new(0),
+            submitted: Notify::new(),
+            local_work: Notify::new(),
+            has_local_worker: watch::Sender::new(false),
+        }
+    }
+
+    /// Runs for ever. New jobs are handed out from here, so that those that come together are
+    /// sorted together.
+    pub async fn dispatch(self: Arc<Self>) {
+        let mut ticks = tokio::time::interval(TICK);
+        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                () = self.submitted.notified() => self.change(|_, _| ()),
+                _ = ticks.tick() => self.change(|state, now| {
+                    for job in state.policy.tick(now) {
+                        state.wake(job, Err(ExecuteError::NoWorker));
+                    }
+                }),
+            }
+        }
+    }
+
+    /// `share` is what a local client allows on this machine.
+    pub fn connect(self: &Arc<Self>, share: Option<Share>) -> ClientHandle {
+        let id = ClientId::new(self.next_serial(), share.is_some());
+        self.change(|state, _| state.policy.connect(id, share));
+        ClientHandle { scheduler: self.clone(), id, share }
+    }
+
+    pub fn offer_toolchain(&self, id: ToolchainId, paths: Bytes) {
+        lock(&self.state).toolchains.insert(id, paths);
+    }
+
+    /// The orders end when the worker has drained, or its handle is dropped.
+    pub fn join(
+        self: &Arc<Self>,
+        hello: v1::Hello,
+    ) -> Result<(WorkerHandle, impl Stream<Item = Order> + use<>), Malformed> {
+        let v1::Hello { name, slots, memory, toolchains, local } = hello;
+        let kind = if local {
+            WorkerKind::Local
+        } else if (1..=MOST_SLOTS).contains(&slots) {
+            let ids = toolchains.iter().map(|id| decode_digest(id).map(ToolchainId));
+            WorkerKind::Farm { slots: slots as usize, toolchains: ids.collect::<Result<_, _>>()? }
+        } else {
+            return Err(Malformed(format!("a worker has from 1 to {MOST_SLOTS} slots")));
+        };
+        let id = WorkerId(self.next_serial());
+        let (outbox, outgoing) = mpsc::unbounded_channel();
+        let status = v1::WorkerStatus { name, memory, toolchains, ..Default::default() };
+        self.change(|state, _| {
+            state.workers.insert(id, Worker { status, outbox, told: local.then(HashMap::new) });
+            state.policy.join(id, kind);
+        });
+        if local {
+            self.has_local_worker.send_replace(true);
+        }
+
+        let scheduler = self.clone();
+        let orders =
+            UnboundedReceiverStream::new(outgoing).map(move |order| scheduler.clone().prepare(order));
+        let orders = orders.buffered(PREPARED_AT_ONCE).filter_map(std::future::ready);
+        Ok((WorkerHandle { scheduler: self.clone(), id, local }, orders))
+    }
+
+    pub fn farm_may_serve(&self, toolchain: ToolchainId) -> bool {
+        lock(&self.state).policy.farm_may_serve(toolchain, self.born.elapsed())
+    }
+
+    pub fn staged(&self, digest: Digest) -> Option<Bytes> {
+        let state = lock(&self.state);
+        state.staged.values().flatten().find(|(staged, _)| *staged == digest).map(|(_, bytes)| bytes.clone())
+    }
+
+    pub async fn local_worker_needed(&self) {
+        while lock(&self.state).policy.waiting_for_local_worker().next().is_none() {
+            self.local_work.notified().await;
+        }
+    }
+
+    pub async fn local_worker_joined(&self) {
+        self.has_local_worker.subscribe().wait_for(|&has| has).await.ok();
+    }
+
+    pub async fn local_worker_gone(&self) {
+        self.has_local_worker.subscribe().wait_for(|&has| !has).await.ok();
+    }
+
+    pub fn fail_local_queue(&self, cause: &str) {
+        self.change(|state, now| {
+            for job in state.policy.waiting_for_local_worker().collect::<Vec<_>>() {
+                state.fail(job, ExecuteError::Lost(cause.into()), now);
+            }
+        });
+    }
+
+    /// Fills in the queue and the workers.
+    pub fn stats(&self) -> v1::StatsReply {
+        let state = lock(&self.state);
+        let status = |(&id, worker): (&WorkerId, &Worker)| {
+            let (slots, jobs) = state.policy.load(id);
+            v1::WorkerStatus { slots: slots as u32, jobs: jobs as u32, ..worker.status.clone() }
+        };
+        let workers: Vec<_> = state.workers.iter().map(status).collect();
+        let jobs_running = workers.iter().map(|worker| u64::from(worker.jobs)).sum();
+        v1::StatsReply {
+            jobs_queued: state.policy.waiting() as u64,
+            jobs_running,
+            workers,
+            ..Default::default()
+        }
+    }
+
+    fn next_serial(&self) -> u64 {
+        self.serial.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// Applies an event, and carries out what the policy makes of it.
+    fn change(&self, event: impl FnOnce(&mut State, Duration)) {
+        let mut state = lock(&self.state);
+        let now = self.born.elapsed();
+        event(&mut state, now);
+        for decision in state.policy.decide(now) {
+            if matches!(decision, Decision::Duplicate(..)) {
+                self.counters.update(|totals| totals.jobs_duplicated += 1);
+            }
+            state.carry_out(decision);
+        }
+    }
+
+    async fn prepare(self: Arc<Self>, outgoing: Outgoing) -> Option<Order> {
+        let (id, request) = match outgoing {
+            Outgoing::Ready(order) => return Some(order),
+            Outgoing::Job(id, request) => (id, request),
+        };
+        match transfer::assignment(id.0, &request, &self.store).await {
+            Ok((assignment, staged)) => {
+                let mut state = lock(&self.state);
+                if !staged.is_empty() && state.waiters.contains_key(&id) {
+                    state.staged.insert(id, staged);
+                }
+                Some(Order::Assign(assignment))
+            }
+            Err(error) => {
+                self.change(|state, now| state.fail(id, error, now));
+                None
+            }
+        }
+    }
+
+    async fn run(&self, request: &Arc<Request>, place: Place) -> Result<Outcome, ExecuteError> {
+        let id = JobId(self.next_serial());
+        let (reply, answer) = oneshot::channel();
+        {
+            let mut state = lock(&self.state);
+            if state.waiters.len() >= self.max_queue {
+                return Err(ExecuteError::Refused(format!("the queue is full, at {} jobs", self.max_queue)));
+            }
+            let (client, lane) = (ClientId(request.client), (request.job.toolchain, place));
+            state.policy.submit(id, JobSpec { client, lane, estimate: request.estimate });
+            state.waiters.insert(id, Waiter { request: request.clone(), reply });
+        }
+        self.submitted.notify_one();
+        self.local_work.notify_one();
+
+        let _cancel_if_dropped = Submitted { scheduler: self, id };
+        let (worker, answer) =
+            answer.await.map_err(|_| ExecuteError::Lost("the daemon is stopping".into()))??;
+        transfer::outcome(worker, answer, request, &self.store).await
+    }
+}
+
+#[async_trait]
+impl Executor for Scheduler {
+    async fn execute(&self, request: Request) -> Result<Outcome, ExecuteError> {
+        let request = Arc::new(request);
+        if !ClientId(request.client).is_local() {
+            return self.run(&request, Place::Farm).await;
+        }
+        match self.run(&request, Place::Anywhere).await {
+            Err(ExecuteError::Refused(_)) => self.run(&request, Place::Local).await,
+            result => result,
+        }
+    }
+}
+
+impl State {
+    fn wake(&mut self, job: JobId, reply: Result<(String, Answer), ExecuteError>) {
+        self.staged.remove(&job);
+        if let Some(waiter) = self.waiters.remove(&job) {
+            waiter.reply.send(reply).ok();
+        }
+    }
+
+    fn fail(&mut self, job: JobId, error: ExecuteError, now: Duration) {
+        self.policy.withdraw(job, now);
+        self.wake(job, Err(error));
+    }
+
+    fn carry_out(&mut self, decision: Decision) -> Option<()> {
+        let (worker, outgoing) = match decision {
+            Decision::Assign(job, worker) | Decision::Duplicate(job, worker) => {
+                let request = self.waiters.get(&job)?.request.clone();
+                self.tell_paths(worker, request.job.toolchain);
+                (worker, Outgoing::Job(job, request))
+            }
+            Decision::Cancel(job, worker) => (worker, Outgoing::Ready(Order::Cancel(job.0))),
+            Decision::Resize(worker, slots) => (worker, Outgoing::Ready(Order::Slots(slots as u32))),
+            Decision::Dismiss(worker) => return self.workers.remove(&worker).map(drop),
+        };
+        self.workers.get(&worker)?.outbox.send(outgoing).ok()
+    }
+
+    fn tell_paths(&mut self, worker: WorkerId, toolchain: ToolchainId) -> Option<()> {
+        let Worker { told, outbox, .. } = self.workers.get_mut(&worker)?;
+        let paths = self.toolchains.get(&toolchain)?;
+        if told.as_mut()?.insert(toolchain, paths.clone()).as_ref() != Some(paths) {
+            outbox.send(Outgoing::Ready(Order::Toolchain(paths.clone()))).ok();
+        }
+        Some(())
+    }
+}
+
+struct Submitted<'a> {
+    scheduler: &'a Scheduler,
+    id: JobId,
+}
+
+impl Drop for Submitted<'_> {
+    fn drop(&mut self) {
+        let mut state = lock(&self.scheduler.state);
+        if state.waiters.contains_key(&self.id) {
+            state.fail(self.id, ExecuteError::Lost("cancelled".into()), self.scheduler.born.elapsed());
+            self.scheduler.counters.update(|totals| totals.jobs_cancelled += 1);
+            self.scheduler.submitted.notify_one();
+        }
+    }
+}
+
+/// A command, for as long as it is connected.
+pub struct ClientHandle {
+    scheduler: Arc<Scheduler>,
+    pub id: ClientId,
+    share: Option<Share>,
+}
+
+impl ClientHandle {
+    pub fn set_slots(&self, slots: usize) {
+        let share = self.share.map(|share| Share { slots: slots.max(1), ..share });
+        self.scheduler.change(|state, _| state.policy.connect(self.id, share));
+    }
+
+    /// How many local slots it could use.
+    pub fn demand(&self) -> usize {
+        self.share.map_or(0, |share| lock(&self.scheduler.state).policy.demand(self.id).min(share.jobs))
+    }
+}
+
+impl Drop for ClientHandle {
+    fn drop(&mut self) {
+        self.scheduler.change(|state, _| state.policy.disconnect(self.id));
+    }
+}
+
+/// A worker's lease. When it is dropped, the worker's jobs are lost.
+pub struct WorkerHandle {
+    scheduler: Arc<Scheduler>,
+    id: WorkerId,
+    local: bool,
+}
+
+impl WorkerHandle {
+    pub fn answer(&self, job: u64, answer: Answer) {
+        let job = JobId(job);
+        self.scheduler.change(|state, now| {
+            let end = if matches!(answer, Answer::Lost(_)) { Policy::lose } else { Policy::finish };
+            if end(&mut state.policy, job, self.id, now) {
+                state.wake(job, Ok((self.name(state), answer)));
+            }
+        });
+    }
+
+    pub fn drain(&self) {
+        self.scheduler.change(|state, now| {
+            state.workers.entry(self.id).and_modify(|worker| worker.status.draining = true);
+            state.policy.drain(self.id, now);
+        });
+    }
+
+    fn name(&self, state: &State) -> String {
+        state.workers.get(&self.id).map(|worker| worker.status.name.clone()).unwrap_or_default()
+    }
+}
+
+impl Drop for WorkerHandle {
+    fn drop(&mut self) {
+        self.scheduler.change(|state, now| {
+            let cause = format!("the worker {} went away", self.name(state));
+            for job in state.policy.leave(self.id, now) {
+                state.wake(job, Err(ExecuteError::Lost(cause.clone())));
+            }
+            state.workers.remove(&self.id);
+        });
+        if self.local {
+            self.scheduler.has_local_worker.send_replace(false);
+        }
+    }
+}

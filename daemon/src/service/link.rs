@@ -1,0 +1,282 @@
+//! The daemon's half of one `Link` call.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::future::{join_all, try_join_all};
+use kiln_digest::Digest;
+use kiln_job::{Cache, ExecuteError, Method};
+use kiln_link::{DeviceLink, LinkOutcome, Progress};
+use kiln_pipeline::PipelineError;
+use kiln_proto::v1::link_reply::Kind as Reply;
+use kiln_proto::v1::link_request::Kind as Request;
+use kiln_proto::{Assembler, chunks, decode_digest, v1};
+use kiln_toolchain::Toolchain;
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Code, Status, Streaming};
+
+use super::{cache_status, check_size, stopping};
+use crate::access::Caller;
+use crate::daemon::Daemon;
+use crate::scheduler::{ClientHandle, Share};
+
+/// How often the client hears of progress, and of the slots that its link could use.
+const NEWS_INTERVAL: Duration = Duration::from_millis(20);
+/// How long a client may stall while the daemon waits for what it must send.
+const STALL: Duration = Duration::from_secs(60);
+/// A link starts over when a blob turns out to be damaged or gone. What it had made is cached.
+const ATTEMPTS: u32 = 3;
+const MOST_TARGETS: usize = 256;
+
+type Replies = mpsc::Sender<Result<v1::LinkReply, Status>>;
+
+pub fn start(
+    daemon: Arc<Daemon>,
+    caller: Caller,
+    requests: Streaming<v1::LinkRequest>,
+) -> Result<ReceiverStream<Result<v1::LinkReply, Status>>, Status> {
+    let most = daemon.options.max_links;
+    if daemon.activity.calls() >= most {
+        return Err(Status::resource_exhausted(format!(
+            "the daemon is at its limit of {most} links at once"
+        )));
+    }
+    let (busy, hold) = (daemon.activity.begin(), daemon.store.hold());
+    let (replies, stream) = mpsc::channel(8);
+    tokio::spawn(async move {
+        let call = Call { daemon: daemon.clone(), requests, replies: replies.clone(), received: 0 };
+        let end = tokio::select! {
+            biased;
+            () = daemon.stopping.cancelled() => Err(stopping()),
+            () = replies.closed() => Err(Status::cancelled("the client went away")),
+            end = call.serve(caller) => end,
+        };
+        // Before the client hears the end, so that its next command finds the daemon idle.
+        drop((busy, hold));
+        daemon.changed.notify_one();
+        if let Err(status) = &end {
+            tracing::info!(reason = status.message(), "a link ended early");
+        }
+        replies.send(end.map(|end| v1::LinkReply { kind: Some(Reply::End(end)) })).await.ok();
+    });
+    Ok(ReceiverStream::new(stream))
+}
+
+struct Call {
+    daemon: Arc<Daemon>,
+    requests: Streaming<v1::LinkRequest>,
+    replies: Replies,
+    received: u64,
+}
+
+impl Call {
+    async fn serve(mut self, caller: Caller) -> Result<v1::LinkEnd, Status> {
+        let Request::Start(start) = self.expect().await? else {
+            return Err(Status::invalid_argument("a link must begin with its start"));
+        };
+        let note = start.local.as_ref().map_or(Ok(None), |offer| self.accept_offer(offer, caller))?;
+        let share = start.local.map(|offer| Share { jobs: offer.jobs as usize, slots: offer.slots as usize });
+        let client = self.daemon.scheduler.connect(share);
+        let links = self.decode(start.links, share.is_some())?;
+
+        let mut attempt = 1;
+        let (outcomes, code_objects) = loop {
+            match self.attempt(&links, &client).await {
+                Err(status) if status.code() == Code::NotFound && attempt < ATTEMPTS => attempt += 1,
+                result => break result?,
+            }
+        };
+        for chunk in code_objects.into_iter().flat_map(|(digest, bytes)| chunks(digest, bytes)) {
+            self.send(Reply::Chunk(chunk)).await?;
+        }
+        Ok(v1::LinkEnd { outcomes: outcomes.iter().map(Into::into).collect(), note })
+    }
+
+    /// Returns what the user should know.
+    fn accept_offer(&self, offer: &v1::LocalOffer, caller: Caller) -> Result<Option<String>, Status> {
+        let daemon = &self.daemon;
+        caller.require_local("naming a toolchain's paths")?;
+        let ignored =
+            daemon.options.on_demand && decode_digest(&offer.settings)? != daemon.config.daemon_digest();
+        if ignored && daemon.activity.calls() == 1 {
+            tracing::info!("a client wants other settings");
+            daemon.stopping.cancel();
+            return Err(stopping());
+        }
+        let toolchain: Toolchain = postcard::from_bytes(&offer.toolchain).map_err(|error| {
+            Status::invalid_argument(format!("cannot read the toolchain's paths: {error}"))
+        })?;
+        daemon.scheduler.offer_toolchain(toolchain.id(), offer.toolchain.clone());
+        if let Some(engine) = &daemon.engine {
+            engine.offer(&toolchain);
+        }
+        let note = "the daemon is busy under other cache or remote settings, so this link used those";
+        Ok(ignored.then(|| note.into()))
+    }
+
+    fn decode(&self, links: Vec<v1::DeviceLink>, is_local: bool) -> Result<Vec<Arc<DeviceLink>>, Status> {
+        if links.len() > MOST_TARGETS {
+            return Err(Status::resource_exhausted(format!(
+                "a command may have {MOST_TARGETS} device links"
+            )));
+        }
+        let decode = |link| {
+            let mut link = DeviceLink::try_from(link)?;
+            if !is_local && self.engine_has(&link) {
+                link.method = Method::Programs;
+            }
+            Ok(Arc::new(link))
+        };
+        links.into_iter().map(decode).collect()
+    }
+
+    fn engine_has(&self, link: &DeviceLink) -> bool {
+        self.daemon.engine.as_ref().is_some_and(|engine| engine.has(link.toolchain))
+    }
+
+    async fn attempt(
+        &mut self,
+        links: &[Arc<DeviceLink>],
+        client: &ClientHandle,
+    ) -> Result<(Vec<LinkOutcome>, HashMap<Digest, Bytes>), Status> {
+        let daemon = self.daemon.clone();
+        let known = join_all(links.iter().map(|link| daemon.pipeline.known(link))).await;
+        daemon.counters.update(|totals| totals.links_known += known.iter().flatten().count() as u64);
+        let unknown: Vec<_> =
+            links.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|l| l.0).collect();
+
+        let servable =
+            |link: &DeviceLink| daemon.scheduler.farm_may_serve(link.toolchain) || self.engine_has(link);
+        if !client.id.is_local() && !unknown.iter().all(|link| servable(link)) {
+            return Err(pipeline_status(ExecuteError::NoWorker.into()));
+        }
+        let files: BTreeSet<_> =
+            unknown.iter().flat_map(|link| link.files()).map(|file| file.digest).collect();
+        self.receive(daemon.store.missing(files.into_iter().collect()).await).await?;
+        let mut made = self.run(&unknown, client).await?.into_iter();
+
+        let outcomes =
+            known.into_iter().filter_map(|known| known.map(LinkOutcome::Linked).or_else(|| made.next()));
+        let outcomes: Vec<_> = outcomes.collect();
+        let code_objects = outcomes.iter().filter_map(|outcome| match outcome {
+            LinkOutcome::Linked(linked) => Some(linked.code_object),
+            LinkOutcome::Failed(_) => None,
+        });
+        let store = &daemon.store;
+        let read = |digest| async move { store.blob(digest).await.map(|bytes| (digest, bytes)) };
+        let code_objects = try_join_all(code_objects.map(read)).await.map_err(cache_status)?;
+        Ok((outcomes, code_objects.into_iter().collect()))
+    }
+
+    async fn receive(&mut self, missing: Vec<Digest>) -> Result<(), Status> {
+        if missing.is_empty() {
+            return Ok(());
+        }
+        self.send(Reply::Need(missing.iter().copied().collect())).await?;
+        let (mut missing, mut assembler) = (BTreeSet::from_iter(missing), Assembler::default());
+        while !missing.is_empty() {
+            let Request::Chunk(chunk) = self.expect().await? else { continue };
+            self.received += chunk.data.len() as u64;
+            check_size("an input", chunk.size, self.daemon.options.max_blob_size)?;
+            check_size("the link", self.received.max(chunk.size), self.daemon.options.max_link_size)?;
+            let Some((digest, bytes)) = assembler.push(chunk)? else { continue };
+            if !missing.remove(&digest) {
+                return Err(Status::invalid_argument(format!(
+                    "the daemon did not ask for the blob {digest}"
+                )));
+            }
+            self.daemon.counters.update(|totals| totals.bytes_received += bytes.len() as u64);
+            self.daemon.store.put_blob(bytes).await.map_err(cache_status)?;
+        }
+        Ok(())
+    }
+
+    /// Each link is a task of its own, so that their planning runs side by side.
+    async fn run(
+        &mut self,
+        links: &[&Arc<DeviceLink>],
+        client: &ClientHandle,
+    ) -> Result<Vec<LinkOutcome>, Status> {
+        let (mut tasks, mut watches) = (JoinSet::new(), Vec::new());
+        for (index, &link) in links.iter().enumerate() {
+            let (daemon, link, client) = (self.daemon.clone(), link.clone(), client.id.0);
+            let (progress, watch) = watch::channel(Progress::default());
+            watches.push(watch);
+            tasks.spawn(async move { (index, daemon.pipeline.link(&link, client, &progress).await) });
+        }
+
+        let mut outcomes = vec![None; links.len()];
+        let (mut progress, mut demand) = (Progress::default(), 0);
+        let mut news = tokio::time::interval(NEWS_INTERVAL);
+        news.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                finished = tasks.join_next() => {
+                    let Some(finished) = finished else { return Ok(outcomes.into_iter().flatten().collect()) };
+                    let (index, outcome) = finished.map_err(|error| Status::internal(error.to_string()))?;
+                    outcomes[index] = Some(outcome.map_err(pipeline_status)?);
+                }
+                request = self.next() => {
+                    if let Request::Slots(slots) = request? {
+                        client.set_slots(slots as usize);
+                    }
+                }
+                _ = news.tick() => {
+                    let (latest, wanted) = (sum(&watches), client.demand());
+                    if std::mem::replace(&mut progress, latest) != latest {
+                        self.send(Reply::Progress(latest.into())).await?;
+                    }
+                    if std::mem::replace(&mut demand, wanted) != wanted {
+                        self.send(Reply::Demand(wanted as u32)).await?;
+                    }
+                }
+            }
+        }
+    }
+
+    /// A client that has said all it will may close its side, and still waits for the answer.
+    async fn next(&mut self) -> Result<Request, Status> {
+        loop {
+            match self.requests.message().await? {
+                Some(v1::LinkRequest { kind: Some(request) }) => return Ok(request),
+                Some(_) => {}
+                None => std::future::pending().await,
+            }
+        }
+    }
+
+    async fn expect(&mut self) -> Result<Request, Status> {
+        tokio::time::timeout(STALL, self.next())
+            .await
+            .map_err(|_| Status::deadline_exceeded("the client stalled"))?
+    }
+
+    async fn send(&mut self, reply: Reply) -> Result<(), Status> {
+        let sent = self.replies.send(Ok(v1::LinkReply { kind: Some(reply) })).await;
+        sent.map_err(|_| Status::cancelled("the client went away"))
+    }
+}
+
+fn sum(watches: &[watch::Receiver<Progress>]) -> Progress {
+    watches.iter().map(|watch| *watch.borrow()).fold(Progress::default(), |sum, one| Progress {
+        units: sum.units + one.units,
+        done: sum.done + one.done,
+        reused: sum.reused + one.reused,
+        work_done: sum.work_done + one.work_done,
+        work_left: sum.work_left + one.work_left,
+    })
+}
+
+fn pipeline_status(error: PipelineError) -> Status {
+    match error {
+        PipelineError::Cache(error) | PipelineError::Execute(ExecuteError::Cache(error)) => {
+            cache_status(error)
+        }
+        PipelineError::Execute(ExecuteError::Lost(_)) => Status::aborted(error.to_string()),
+        _ => Status::failed_precondition(error.to_string()),
+    }
+}

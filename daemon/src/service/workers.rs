@@ -1,0 +1,69 @@
+//! The one call of a worker, which is also its lease.
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+use kiln_proto::v1::order::Kind as Order;
+use kiln_proto::v1::worker_message::Kind as Message;
+use kiln_proto::v1::workers_server::Workers;
+use kiln_proto::{micros, required, v1};
+use tonic::{Request, Response, Status, Streaming};
+
+use super::Service;
+use crate::access::{Caller, Role};
+use crate::scheduler::WorkerHandle;
+
+const HEARTBEATS_PER_LEASE: u32 = 5;
+
+type Messages = Streaming<v1::WorkerMessage>;
+
+#[tonic::async_trait]
+impl Workers for Service {
+    type WorkStream = BoxStream<'static, Result<v1::Order, Status>>;
+
+    async fn work(&self, request: Request<Messages>) -> Result<Response<Self::WorkStream>, Status> {
+        let caller = Caller::of(&request, Role::Worker)?;
+        let (mut messages, lease) = (request.into_inner(), self.0.options.lease);
+        let Some(Message::Hello(hello)) = next(&mut messages, lease).await? else {
+            return Err(Status::invalid_argument("a worker must begin with its hello"));
+        };
+        if hello.local {
+            caller.require_local("a worker without toolchains of its own")?;
+        }
+        let name = hello.name.clone();
+        let (worker, orders) = self.0.scheduler.join(hello)?;
+        tracing::info!(name, "a worker joined");
+        tokio::spawn(async move {
+            let Err(end) = listen(&worker, messages, lease).await;
+            tracing::info!(name, reason = end.message(), "a worker left");
+        });
+
+        let welcome = Order::Welcome(v1::Welcome {
+            heartbeat_interval: micros(lease / HEARTBEATS_PER_LEASE),
+            max_blob_size: self.0.options.max_blob_size.0,
+        });
+        let orders = stream::iter([welcome]).chain(orders).map(|kind| Ok(v1::Order { kind: Some(kind) }));
+        Ok(Response::new(orders.take_until(self.0.stopping.clone().cancelled_owned()).boxed()))
+    }
+}
+
+async fn listen(
+    worker: &WorkerHandle,
+    mut messages: Messages,
+    lease: Duration,
+) -> Result<std::convert::Infallible, Status> {
+    loop {
+        match next(&mut messages, lease).await? {
+            Some(Message::Result(result)) => worker.answer(result.id, required(result.kind, "result")?),
+            Some(Message::Drain(_)) => worker.drain(),
+            Some(Message::Heartbeat(_) | Message::Hello(_)) | None => {}
+        }
+    }
+}
+
+async fn next(messages: &mut Messages, lease: Duration) -> Result<Option<Message>, Status> {
+    let message = tokio::time::timeout(lease, messages.message()).await;
+    let message = message.map_err(|_| Status::deadline_exceeded("its lease ran out"))??;
+    Ok(message.ok_or_else(|| Status::cancelled("it hung up"))?.kind)
+}

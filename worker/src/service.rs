@@ -1,0 +1,45 @@
+//! What the daemon and the worker have in common as services: their logs, and the signals to stop.
+
+use std::io::{self, IsTerminal};
+
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::EnvFilter;
+
+#[derive(clap::Args)]
+pub struct Logging {
+    /// Logs go to standard error, filtered by KILN_LOG (such as "debug")
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl Logging {
+    pub fn start(&self) {
+        let filter =
+            EnvFilter::builder().with_env_var("KILN_LOG").with_default_directive(LevelFilter::INFO.into());
+        let logs = tracing_subscriber::fmt().with_env_filter(filter.from_env_lossy()).with_writer(io::stderr);
+        // A full disk must not turn a log line into a panic.
+        let logs = logs.log_internal_errors(false).with_target(false);
+        match self.log_format {
+            Format::Text => logs.with_ansi(io::stderr().is_terminal()).init(),
+            Format::Json => logs.json().flatten_event(true).init(),
+        }
+    }
+}
+
+/// Ends at the next SIGTERM or SIGINT.
+pub fn termination() -> io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

@@ -1,0 +1,153 @@
+//! One call to the daemon. When it ends, so do its jobs: the daemon has given them to others.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use kiln_config::Size;
+use kiln_connection::{ConnectionError, Transport};
+use kiln_digest::Digest;
+use kiln_job::ToolchainId;
+use kiln_proto::v1::job_result::Kind as Answer;
+use kiln_proto::v1::order::Kind as Order;
+use kiln_proto::v1::worker_message::Kind as Message;
+use kiln_proto::{INLINE_BUDGET, decode_digest, micros, required, v1};
+use tokio::sync::{mpsc, watch};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio_stream::wrappers::UnboundedReceiverStream;
+
+use crate::runner::{Job, Runner, Stop, Verdict};
+
+pub async fn serve(
+    transport: Transport,
+    hello: v1::Hello,
+    runner: &Arc<Runner>,
+    mut draining: watch::Receiver<bool>,
+) -> Result<(), ConnectionError> {
+    // If the call has ended, the orders say why, so a failure to send is ignored.
+    let (sender, messages) = mpsc::unbounded_channel();
+    let send = |message| drop(sender.send(v1::WorkerMessage { kind: Some(message) }));
+    let is_local = hello.local;
+    send(Message::Hello(hello));
+    let mut orders = transport.workers().work(UnboundedReceiverStream::new(messages)).await?.into_inner();
+    let Some(Order::Welcome(welcome)) = orders.message().await?.and_then(|order| order.kind) else {
+        return Err(ConnectionError::Broken("the daemon sent no welcome".into()));
+    };
+    tracing::info!("connected");
+
+    let mut heartbeats = tokio::time::interval(Duration::from_micros(welcome.heartbeat_interval.max(1000)));
+    heartbeats.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let (mut tasks, mut jobs) = (JoinSet::new(), HashMap::<u64, AbortHandle>::new());
+    let mut is_draining = false;
+    let end = loop {
+        tokio::select! {
+            order = orders.message() => match order.map(|order| order.map(|order| order.kind)) {
+                Ok(Some(Some(Order::Assign(job)))) => {
+                    let (id, limit) = (job.id, Size(welcome.max_blob_size));
+                    jobs.insert(id, tasks.spawn(answer(job, transport.clone(), runner.clone(), limit)));
+                }
+                Ok(Some(Some(Order::Cancel(id)))) => jobs.remove(&id).iter().for_each(AbortHandle::abort),
+                Ok(Some(Some(Order::Slots(slots)))) if is_local => runner.resize(slots as usize),
+                Ok(Some(Some(Order::Toolchain(paths)))) if is_local => {
+                    postcard::from_bytes(&paths).into_iter().for_each(|paths| runner.add_toolchain(paths));
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => break Ok(()),
+                Err(status) => break Err(status.into()),
+            },
+            Some(finished) = tasks.join_next() => match finished {
+                Ok(result) => {
+                    jobs.remove(&result.id);
+                    send(Message::Result(result));
+                }
+                Err(error) if error.is_panic() => break Err(ConnectionError::Failed(error.to_string())),
+                Err(_cancelled) => {}
+            },
+            _ = heartbeats.tick() => {
+                if !is_local && runner.has_stale_toolchain() {
+                    break Ok(());
+                }
+                runner.retire_idle_residents();
+                send(Message::Heartbeat(v1::Empty {}));
+            }
+            _ = draining.wait_for(|&draining| draining), if !is_draining => {
+                is_draining = true;
+                send(Message::Drain(v1::Empty {}));
+            }
+        }
+    };
+    tasks.shutdown().await;
+    end
+}
+
+async fn answer(
+    job: v1::Assignment,
+    transport: Transport,
+    runner: Arc<Runner>,
+    limit: Size,
+) -> v1::JobResult {
+    let (id, label) = (job.id, job.label.clone());
+    let work = async {
+        let (verdict, duration) = runner.run(&fetch(job, &transport).await?).await?;
+        deliver(verdict, duration, &transport, limit).await
+    };
+    let answer = work.await.unwrap_or_else(|stop| {
+        tracing::warn!(job = label, ?stop, "a job was not run");
+        match stop {
+            Stop::Refused(rule) => Answer::Refused(rule),
+            Stop::Lost(cause) => Answer::Lost(cause),
+        }
+    });
+    v1::JobResult { id, kind: Some(answer) }
+}
+
+async fn fetch(job: v1::Assignment, transport: &Transport) -> Result<Job, Stop> {
+    let mut named = Vec::new();
+    let mut blobs = HashMap::new();
+    for input in job.inputs {
+        let (digest, bytes) = required(input.blob, "blob")?.open()?;
+        blobs.extend(bytes.map(|bytes| (digest, bytes)));
+        named.push((input.name, digest));
+    }
+    let mut absent: Vec<_> =
+        named.iter().map(|input| input.1).filter(|blob| !blobs.contains_key(blob)).collect();
+    absent.sort_unstable();
+    absent.dedup();
+    if !absent.is_empty() {
+        blobs.extend(transport.download(&absent).await?);
+    }
+    let input = |(name, digest)| Ok((name, required(blobs.get(&digest), "input")?.clone()));
+    Ok(Job {
+        toolchain: ToolchainId(decode_digest(job.toolchain)?),
+        action: required(job.action, "action")?.try_into()?,
+        inputs: named.into_iter().map(input).collect::<Result<_, Stop>>()?,
+        outputs: job.outputs,
+    })
+}
+
+async fn deliver(
+    verdict: Verdict,
+    duration: Duration,
+    transport: &Transport,
+    limit: Size,
+) -> Result<Answer, Stop> {
+    let diagnostics = Bytes::from(verdict.diagnostics);
+    let files = match verdict.outputs {
+        Ok(files) => files,
+        Err(status) => return Ok(Answer::Failure(v1::JobFailure { exit_code: status.code(), diagnostics })),
+    };
+    let (mut outputs, mut budget) = (Vec::new(), INLINE_BUDGET);
+    for bytes in files {
+        if Size(bytes.len() as u64) > limit {
+            return Err(Stop::Refused(format!("a result is larger than the limit of {limit}")));
+        }
+        let digest = Digest::of(&bytes);
+        let blob = v1::Blob::new(digest, &bytes, &mut budget);
+        if blob.data.is_none() {
+            transport.upload(digest, bytes).await?;
+        }
+        outputs.push(blob);
+    }
+    Ok(Answer::Success(v1::JobSuccess { outputs, diagnostics, duration: micros(duration) }))
+}
