@@ -1,0 +1,81 @@
+//! A module, and the entities in it that are not symbols.
+
+use foldhash::HashMap;
+use kiln_digest::Digest;
+
+use crate::{Function, Global, GlobalId, Template};
+
+#[derive(Debug, Default)]
+pub struct Module {
+    pub source_filename: String,
+    pub data_layout: String,
+    pub triple: String,
+    /// The quoted lines of module-level assembly.
+    pub assembly: Vec<String>,
+    pub globals: Vec<Global>,
+    pub nodes: Vec<Node>,
+    pub flags: Vec<ModuleFlag>,
+    pub named_metadata: Vec<NamedMetadata>,
+    /// The compile unit that lists each variable's debug information.
+    pub compile_unit_of: HashMap<NodeId, NodeId>,
+    /// The length of the text that it was read from.
+    pub text_size: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct NodeId(pub u32);
+
+#[derive(Debug)]
+pub struct Node {
+    pub kind: NodeKind,
+    /// What follows the `=`.
+    pub template: Template,
+    /// Set when the node is *closed*: it reaches no global and no `distinct` node, so it means the
+    /// same in every module, and equal ones can be written once.
+    pub content: Option<Digest>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NodeKind {
+    Type,
+    Attributes,
+    Metadata,
+    /// Without its lists of everything in the source file, and without its closing bracket.
+    CompileUnit,
+}
+
+#[derive(Debug)]
+pub struct ModuleFlag {
+    /// How the linker merges it.
+    pub behaviour: u32,
+    pub name: String,
+    /// The value, if it is an `i32`.
+    pub number: Option<i64>,
+    pub node: NodeId,
+}
+
+#[derive(Debug)]
+pub struct NamedMetadata {
+    pub name: String,
+    pub operands: Vec<NodeId>,
+}
+
+impl Module {
+    pub fn global(&self, id: GlobalId) -> &Global {
+        &self.globals[id.0 as usize]
+    }
+
+    pub fn node(&self, id: NodeId) -> &Node {
+        &self.nodes[id.0 as usize]
+    }
+
+    pub fn flag(&self, name: &str) -> Option<&ModuleFlag> {
+        self.flags.iter().find(|flag| flag.name == name)
+    }
+
+    /// Each of a function's attributes, as it is written: `noinline`, `"target-cpu"="gfx90a"`.
+    pub fn attributes<'a>(&'a self, function: &Function) -> impl Iterator<Item = &'a str> + use<'a> {
+        let group = function.attributes.map_or("", |id| self.node(id).template.text());
+        crate::lex::split_words(group.trim_start_matches('{').trim_end_matches('}'))
+    }
+}

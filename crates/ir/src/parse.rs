@@ -1,0 +1,212 @@
+//! Cuts a module's text into its top-level entities.
+
+use crate::global::{read_data, read_function};
+use crate::lex::{Class, split_brackets, split_list, tokens};
+use crate::template::Scope;
+use crate::{GlobalId, Kind, Module, ModuleFlag, NamedMetadata, Node, NodeId, NodeKind, Reference, content};
+
+/// Offsets into the text are 32 bits wide.
+const MAX_TEXT_SIZE: usize = u32::MAX as usize;
+
+/// The fields in which a compile unit lists things that no code need refer to.
+const COMPILE_UNIT_LISTS: [&str; 5] = ["enums: ", "retainedTypes: ", "globals: ", "imports: ", "macros: "];
+
+#[derive(Debug, thiserror::Error)]
+pub enum IndexError {
+    #[error("{0}, which kiln can't split")]
+    Unsupported(String),
+    #[error("IR that kiln can't read, in {what}: {text}")]
+    Malformed { what: &'static str, text: String },
+}
+
+impl IndexError {
+    pub(crate) fn malformed(what: &'static str, text: &str) -> Self {
+        Self::Malformed { what, text: text.chars().take(100).collect() }
+    }
+}
+
+enum RawGlobal<'a> {
+    Function { header: &'a str, body: Option<&'a str> },
+    Data { name: &'a str, text: &'a str },
+}
+
+/// The module's entities, found but not yet read: any may refer to a later one.
+#[derive(Default)]
+struct Outline<'a> {
+    scope: Scope<'a>,
+    globals: Vec<RawGlobal<'a>>,
+    nodes: Vec<(NodeKind, &'a str)>,
+    named_metadata: Vec<(&'a str, &'a str)>,
+}
+
+impl Module {
+    /// Indexes what `llvm-dis` prints.
+    pub fn index(text: &[u8]) -> Result<Self, IndexError> {
+        if text.len() > MAX_TEXT_SIZE {
+            return Err(IndexError::Unsupported("more than 4 GiB of IR text".into()));
+        }
+        let text =
+            str::from_utf8(text).map_err(|error| IndexError::malformed("the text", &error.to_string()))?;
+        let mut module = Self { text_size: text.len(), ..Self::default() };
+        let outline = Outline::of(text, &mut module)?;
+        for global in &outline.globals {
+            module.globals.push(match *global {
+                RawGlobal::Function { header, body } => read_function(header, body, &outline.scope)?,
+                RawGlobal::Data { name, text } => read_data(name, text, &outline.scope)?,
+            });
+        }
+        for &(kind, text) in &outline.nodes {
+            let node = outline.read_node(kind, text, &mut module)?;
+            module.nodes.push(node);
+        }
+        for &(name, operands) in &outline.named_metadata {
+            outline.read_named_metadata(name, operands, &mut module)?;
+        }
+        mark_annotated_kernels(&mut module);
+        content::digest_contents(&mut module)?;
+        Ok(module)
+    }
+}
+
+impl<'a> Outline<'a> {
+    fn of(text: &'a str, module: &mut Module) -> Result<Self, IndexError> {
+        let mut outline = Self::default();
+        let mut rest = text;
+        while !rest.is_empty() {
+            let line;
+            (line, rest) = rest.split_once('\n').unwrap_or((rest, ""));
+            let malformed = || IndexError::malformed("a line", line);
+            let Some(first) = tokens(line).next() else { continue };
+            let after_first = line[first.end()..].trim_start();
+            let value = || after_first.strip_prefix("= ").ok_or_else(malformed);
+            let quoted =
+                || tokens(line).last().filter(|last| last.class == Class::Quoted).ok_or_else(malformed);
+            match (first.class, first.text) {
+                // Comdats are known by their members, and `^` starts a ThinLTO summary.
+                (Class::Comment, _) | (_, "^") => {}
+                (Class::Word, name) if name.starts_with('$') => {
+                    if value()? != "comdat any" {
+                        return Err(IndexError::Unsupported(format!("the comdat `{line}`")));
+                    }
+                }
+                (_, "source_filename") => module.source_filename = quoted()?.text.into(),
+                (_, "target") if after_first.starts_with("triple") => module.triple = quoted()?.name().into(),
+                (_, "target") => module.data_layout = quoted()?.name().into(),
+                (_, "module") if after_first.starts_with("asm ") => {
+                    module.assembly.push(quoted()?.text.into())
+                }
+                (_, "declare") => outline.add_function(after_first, None)?,
+                (_, "define") => {
+                    let end = memchr::memmem::find(rest.as_bytes(), b"\n}\n").ok_or_else(malformed)?;
+                    outline.add_function(after_first, Some(&rest[..end + 3]))?;
+                    rest = &rest[end + 3..];
+                }
+                (Class::Global, _) => {
+                    outline.add_global(first.text, RawGlobal::Data { name: first.name(), text: value()? })
+                }
+                (Class::Local, _) => outline.add_node(first.text, NodeKind::Type, value()?),
+                (Class::Metadata, _) => outline.add_node(first.text, NodeKind::Metadata, value()?),
+                (_, "attributes") => {
+                    let (name, group) = after_first.split_once(" = ").ok_or_else(malformed)?;
+                    outline.add_node(name, NodeKind::Attributes, group);
+                }
+                (Class::Word, name) if name.starts_with('!') => {
+                    outline.named_metadata.push((first.name(), value()?))
+                }
+                _ => return Err(malformed()),
+            }
+        }
+        Ok(outline)
+    }
+
+    fn add_function(&mut self, header: &'a str, body: Option<&'a str>) -> Result<(), IndexError> {
+        let name = tokens(header).find(|token| token.class == Class::Global);
+        let name = name.ok_or_else(|| IndexError::malformed("a function", header))?;
+        self.add_global(name.text, RawGlobal::Function { header, body });
+        Ok(())
+    }
+
+    fn add_global(&mut self, name: &'a str, global: RawGlobal<'a>) {
+        self.scope.globals.insert(name, GlobalId(self.globals.len() as u32));
+        self.globals.push(global);
+    }
+
+    fn add_node(&mut self, name: &'a str, kind: NodeKind, text: &'a str) {
+        self.scope.nodes.insert(name, NodeId(self.nodes.len() as u32));
+        self.nodes.push((kind, text));
+    }
+
+    fn read_node(&self, kind: NodeKind, text: &str, module: &mut Module) -> Result<Node, IndexError> {
+        let node = |kind, text: &str| Ok(Node { kind, template: self.scope.template(text)?, content: None });
+        let this = NodeId(module.nodes.len() as u32);
+        if let Some(fields) = text.strip_prefix("distinct !DICompileUnit") {
+            let fields =
+                split_brackets(fields).ok_or_else(|| IndexError::malformed("a compile unit", text))?.0;
+            let mut fields = split_list(fields);
+            if let Some(list) = fields.iter().find_map(|field| field.strip_prefix("globals: ")) {
+                let list = self.scope.template(self.nodes[self.scope.node(list)?.0 as usize].1)?;
+                module.compile_unit_of.extend(list.nodes().map(|variable| (variable, this)));
+            }
+            fields.retain(|field| !COMPILE_UNIT_LISTS.iter().any(|list| field.starts_with(list)));
+            return node(NodeKind::CompileUnit, &format!("distinct !DICompileUnit({}", fields.join(", ")));
+        }
+        // An alias scope is a node that refers to itself. Its optional label names a function.
+        if let Some((operands, _)) = text.strip_prefix("distinct !").and_then(split_brackets)
+            && let [first, .., label] = split_list(operands)[..]
+            && label.starts_with("!\"")
+            && self.scope.nodes.get(first) == Some(&this)
+            && let Some(unlabelled) = operands.strip_suffix(label)
+        {
+            return node(kind, &format!("distinct !{{{}}}", unlabelled.trim_end_matches([',', ' '])));
+        }
+        node(kind, text)
+    }
+
+    fn read_named_metadata(&self, name: &str, operands: &str, module: &mut Module) -> Result<(), IndexError> {
+        let operands: Vec<NodeId> = self.scope.template(operands)?.nodes().collect();
+        if name != "llvm.module.flags" {
+            module.named_metadata.push(NamedMetadata { name: name.into(), operands });
+            return Ok(());
+        }
+        for node in operands {
+            let text = self.nodes[node.0 as usize].1;
+            let flag = read_flag(text, node).ok_or_else(|| IndexError::malformed("a module flag", text))?;
+            module.flags.push(flag);
+        }
+        Ok(())
+    }
+}
+
+fn read_flag(text: &str, node: NodeId) -> Option<ModuleFlag> {
+    let operands = split_brackets(text.trim_start_matches("distinct ").strip_prefix('!')?)?.0;
+    let [behaviour, name, value] = split_list(operands)[..] else { return None };
+    Some(ModuleFlag {
+        behaviour: behaviour.strip_prefix("i32 ")?.parse().ok()?,
+        name: name.strip_prefix('!')?.trim_matches('"').into(),
+        number: value.strip_prefix("i32 ").and_then(|number| number.parse().ok()),
+        node,
+    })
+}
+
+/// Before NVPTX had a calling convention for kernels, an annotation or an attribute marked them.
+fn mark_annotated_kernels(module: &mut Module) {
+    let annotations = module.named_metadata.iter().filter(|named| named.name == "nvvm.annotations");
+    let templates = annotations.flat_map(|named| &named.operands).map(|&node| &module.node(node).template);
+    let mut kernels: Vec<usize> = templates
+        .filter(|template| template.text().contains(r#"!"kernel", i32 1"#))
+        .filter_map(|template| match template.references().first() {
+            Some(Reference::Global(kernel, _)) => Some(kernel.0 as usize),
+            _ => None,
+        })
+        .collect();
+    let is_marked =
+        |node: &Node| node.kind == NodeKind::Attributes && node.template.text().contains(r#" "kernel" "#);
+    kernels.extend(module.globals.iter().enumerate().filter_map(|(index, global)| {
+        is_marked(module.node(global.function()?.attributes?)).then_some(index)
+    }));
+    for kernel in kernels {
+        if let Kind::Function(function) = &mut module.globals[kernel].kind {
+            function.is_kernel = true;
+        }
+    }
+}
