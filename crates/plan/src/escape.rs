@@ -1,0 +1,177 @@
+//! What is live, whose address gets out, and who may call through a pointer.
+//!
+//! A function's address *escapes* unless all that the program does with it is call it, compare
+//! it, or hand it to the OpenMP runtime, which calls it before the kernel ends. An address that
+//! escapes may be stored by one kernel and called by another, so any call through a pointer may
+//! reach any such function. The runtime's own indirect calls reach only what it was handed.
+
+use foldhash::HashMap;
+use kiln_ir::{Kind, Use};
+
+use crate::Unsplittable;
+use crate::resolve::{PerSymbol, Program, SymbolId};
+
+const RUNTIME_PREFIX: &str = "__kmpc_";
+
+/// The OpenMP optimiser adds calls to these, but only where they are defined.
+const RUNTIME_CALLED_LATE: [&str; 7] = [
+    "__kmpc_barrier_simple_generic",
+    "__kmpc_barrier_simple_spmd",
+    "__kmpc_get_hardware_num_threads_in_block",
+    "__kmpc_get_hardware_thread_id_in_block",
+    "__kmpc_get_warp_size",
+    "__kmpc_kernel_end_parallel",
+    "__kmpc_kernel_parallel",
+];
+
+/// Their presence means that the optimiser or a runtime relies on seeing the whole program.
+const WHOLE_PROGRAM_SYMBOLS: [(&str, &str); 6] = [
+    ("llvm.type.", "whole-program devirtualisation"),
+    ("llvm.public.type.", "whole-program devirtualisation"),
+    ("__asan_", "a sanitizer"),
+    ("__profc_", "profile instrumentation"),
+    ("__start_", "the bounds of a section"),
+    ("__stop_", "the bounds of a section"),
+];
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SymbolFacts {
+    pub is_live: bool,
+    /// Exported, itself or through an alias, or listed as used: it must be in the output.
+    pub is_pinned: bool,
+    /// In `llvm.used` or `llvm.compiler.used`.
+    pub is_listed: bool,
+    /// In `llvm.used`, which the linker obeys too.
+    pub is_retained: bool,
+    pub is_referenced: bool,
+    pub is_called: bool,
+    /// For a function, as above. For a variable, that something does more than load from it.
+    pub escapes: bool,
+    /// Whether it, or something that it calls, may call an escaping function through a pointer.
+    pub calls_indirectly: bool,
+    /// Whether it reaches a `printf` that the back end has yet to number.
+    pub calls_printf: bool,
+}
+
+/// An entry of `llvm.global_ctors` or `llvm.global_dtors`.
+pub struct Constructor {
+    pub list: Box<str>,
+    pub priority: i64,
+    pub function: SymbolId,
+}
+
+pub struct Facts {
+    pub of: PerSymbol<SymbolFacts>,
+    pub constructors: Vec<Constructor>,
+    /// What every OpenMP kernel's unit needs, though nothing calls it yet.
+    pub runtime_called_late: Vec<SymbolId>,
+}
+
+impl Facts {
+    pub fn live(&self, program: &Program) -> impl Iterator<Item = SymbolId> {
+        program.ids().filter(|&id| self.of[id].is_live)
+    }
+
+    pub fn is_escaping_function(&self, program: &Program, id: SymbolId) -> bool {
+        self.of[id].escapes && program.defined_function(id).is_some_and(|function| !function.is_kernel)
+    }
+}
+
+pub fn analyse(program: &Program) -> Result<Facts, Unsplittable> {
+    let defined = |name: &&str| program.named(name).filter(|&id| program.defined_function(id).is_some());
+    let mut facts = Facts {
+        of: program.per_symbol(|_| SymbolFacts::default()),
+        constructors: Vec::new(),
+        runtime_called_late: RUNTIME_CALLED_LATE.iter().filter_map(defined).collect(),
+    };
+    find_roots(program, &mut facts);
+    mark_live(program, &mut facts)?;
+    mark_callers(program, &mut facts);
+    Ok(facts)
+}
+
+fn find_roots(program: &Program, facts: &mut Facts) {
+    for id in program.ids() {
+        let (symbol, global) = (&program.symbols[id], program.global(id));
+        match &global.kind {
+            Kind::Used(members) => {
+                for member in members.iter().map(|&member| program.target(symbol.module, member)) {
+                    let member = &mut facts.of[member];
+                    (member.is_pinned, member.is_listed) = (true, true);
+                    member.is_retained |= &*global.name == "llvm.used";
+                }
+            }
+            Kind::Structors(entries) => {
+                let won =
+                    |global| program.symbols[program.target(symbol.module, global)].module == symbol.module;
+                facts.constructors.extend(
+                    entries.iter().filter(|entry| entry.associated.is_none_or(won)).map(|entry| {
+                        let function = program.target(symbol.module, entry.function);
+                        Constructor { list: global.name.clone(), priority: entry.priority, function }
+                    }),
+                );
+            }
+            _ => facts.of[program.target(symbol.module, symbol.global)].is_pinned |= symbol.is_exported,
+        }
+    }
+}
+
+fn mark_live(program: &Program, facts: &mut Facts) -> Result<(), Unsplittable> {
+    let mut pending: Vec<SymbolId> = program.ids().filter(|&id| facts.of[id].is_pinned).collect();
+    pending.extend(facts.constructors.iter().map(|constructor| constructor.function));
+    pending.extend(&facts.runtime_called_late);
+    while let Some(id) = pending.pop() {
+        if std::mem::replace(&mut facts.of[id].is_live, true) {
+            continue;
+        }
+        let name = program.name(id);
+        if let Some((_, what)) = WHOLE_PROGRAM_SYMBOLS.iter().find(|(prefix, _)| name.starts_with(prefix)) {
+            return Err(Unsplittable(format!("the program uses {what} (`{name}`)")));
+        }
+        if matches!(program.global(id).kind, Kind::Alias(..) | Kind::Used(_) | Kind::Structors(_)) {
+            return Err(Unsplittable(format!("the program refers to `{name}`, which has no address")));
+        }
+        for (target, usage) in program.references(id) {
+            let is_function = program.global(target).function().is_some();
+            if usage == Use::Call && (program.is_kernel(target) || !is_function) {
+                return Err(Unsplittable(format!("`{name}` calls `{}` as a function", program.name(target))));
+            }
+            facts.of[target].is_referenced = true;
+            facts.of[target].is_called |= usage == Use::Call;
+            facts.of[target].escapes |=
+                if is_function { matches!(usage, Use::Address | Use::Load) } else { usage != Use::Load };
+            pending.push(target);
+        }
+    }
+    Ok(())
+}
+
+fn mark_callers(program: &Program, facts: &mut Facts) {
+    let is_runtime = |id| program.name(id).starts_with(RUNTIME_PREFIX);
+    let mut callers: HashMap<SymbolId, Vec<SymbolId>> = HashMap::default();
+    let mut indirect = Vec::new();
+    for id in facts.live(program) {
+        let Some(function) = program.defined_function(id) else { continue };
+        let (mut calls_runtime, mut holds_escaping) = (false, false);
+        for (target, usage) in program.references(id) {
+            calls_runtime |= is_runtime(target);
+            holds_escaping |= usage != Use::Call && facts.is_escaping_function(program, target);
+            if matches!(usage, Use::Call | Use::RuntimeArgument) {
+                callers.entry(target).or_default().push(id);
+            }
+        }
+        if function.calls_indirectly || (calls_runtime && holds_escaping) {
+            indirect.push(id);
+        }
+    }
+    let mut spread = |mut pending: Vec<SymbolId>, mark: &dyn Fn(SymbolId, &mut SymbolFacts) -> bool| {
+        while let Some(id) = pending.pop() {
+            if mark(id, &mut facts.of[id]) {
+                pending.extend(callers.get(&id).into_iter().flatten());
+            }
+        }
+    };
+    spread(indirect, &|id, facts| !is_runtime(id) && !std::mem::replace(&mut facts.calls_indirectly, true));
+    let printf = program.named("printf").filter(|&id| !program.symbols[id].is_defined);
+    spread(printf.into_iter().collect(), &|_, facts| !std::mem::replace(&mut facts.calls_printf, true));
+}

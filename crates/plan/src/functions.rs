@@ -1,0 +1,110 @@
+//! Which functions become units of their own.
+//!
+//! A function that stays a call gains nothing from being lowered again beside each caller. But the
+//! stock link also specialises a callee for its callers: for an argument that is always the same
+//! literal, or a pointer that always leads into LDS. Where that could happen the function is
+//! copied instead, so no kernel gets slower.
+
+use foldhash::HashSet;
+use kiln_ir::Use;
+use petgraph::graph::{DiGraph, NodeIndex};
+
+use crate::escape::Facts;
+use crate::resolve::{PerSymbol, Program, SymbolId};
+use crate::variables::Placement;
+
+/// With fewer instructions than this, counting what it would copy, a job costs more than a copy.
+const LARGE: u32 = 64;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Outlining {
+    /// It has a unit of its own.
+    pub is_unit: bool,
+    /// Direct calls go to that unit too, and not to a copy that could be inlined.
+    pub stays_call: bool,
+    /// Functions that can reach each other, by calls or through constants, share this number.
+    pub cycle: u32,
+}
+
+/// Whether the function's signature must stay as it is, because not all of its callers are known.
+pub fn has_fixed_signature(facts: &Facts, id: SymbolId) -> bool {
+    facts.of[id].escapes || facts.of[id].is_pinned
+}
+
+/// `None` where function units can't be used, or there would be none.
+pub fn outline(
+    program: &Program,
+    facts: &Facts,
+    placements: &PerSymbol<Placement>,
+) -> Option<PerSymbol<Outlining>> {
+    // The OpenMP optimiser adds LDS of its own, printf is numbered per module, and the kernel that
+    // runs constructors is made too late to be told what it may call.
+    if program.modules().any(|module| module.flag("openmp-device").is_some())
+        || facts.live(program).any(|id| facts.of[id].calls_printf)
+        || facts.constructors.iter().any(|constructor| facts.of[constructor.function].calls_indirectly)
+    {
+        return None;
+    }
+    let literal_arguments = literal_arguments(program, facts);
+    let mut outlining = program.per_symbol(|_| Outlining::default());
+    for (number, cycle) in cycles_callees_first(program, facts, placements).iter().enumerate() {
+        for &id in cycle {
+            outlining[id].cycle = number as u32;
+            let Some(function) =
+                program.defined_function(id).filter(|f| !f.is_kernel && facts.of[id].is_live)
+            else {
+                continue;
+            };
+            let is_recursive = cycle.len() > 1 || program.references(id).any(|(target, _)| target == id);
+            let is_unspecialised = function.takes_only_values && literal_arguments[id] == 0;
+            outlining[id].stays_call = !is_recursive
+                && (has_fixed_signature(facts, id) || is_unspecialised)
+                && program.has_attribute(id, "noinline")
+                && is_large(program, &outlining, id);
+            outlining[id].is_unit = outlining[id].stays_call || facts.of[id].escapes;
+        }
+    }
+    program.ids().any(|id| outlining[id].is_unit).then_some(outlining)
+}
+
+/// For each function, the arguments that are literals at every call.
+fn literal_arguments(program: &Program, facts: &Facts) -> PerSymbol<u64> {
+    let mut literals = program.per_symbol(|_| u64::MAX);
+    for caller in facts.live(program) {
+        for (&callee, &bits) in program.defined_function(caller).iter().flat_map(|f| &f.literal_arguments) {
+            literals[program.target(program.symbols[caller].module, callee)] &= bits;
+        }
+    }
+    literals
+}
+
+fn cycles_callees_first(
+    program: &Program,
+    facts: &Facts,
+    placements: &PerSymbol<Placement>,
+) -> Vec<Vec<SymbolId>> {
+    let users = facts.live(program).filter(|&id| placements[id] != Placement::Data && !program.is_kernel(id));
+    let mut graph: DiGraph<(), ()> = DiGraph::new();
+    for _ in program.ids() {
+        graph.add_node(());
+    }
+    graph.extend_with_edges(
+        users.flat_map(|id| program.references(id).map(move |(target, _)| (id.0, target.0))),
+    );
+    let ids = |nodes: Vec<NodeIndex>| nodes.into_iter().map(|node| SymbolId(node.index() as u32)).collect();
+    petgraph::algo::kosaraju_scc(&graph).into_iter().map(ids).collect()
+}
+
+fn is_large(program: &Program, outlining: &PerSymbol<Outlining>, id: SymbolId) -> bool {
+    let (mut size, mut pending, mut seen) = (0, vec![id], HashSet::from_iter([id]));
+    while size < LARGE
+        && let Some(next) = pending.pop()
+    {
+        size += program.defined_function(next).map_or(0, |function| function.instructions);
+        let copied = program
+            .references(next)
+            .filter(|&(callee, usage)| usage == Use::Call && !outlining[callee].stays_call);
+        pending.extend(copied.map(|(callee, _)| callee).filter(|&callee| seen.insert(callee)));
+    }
+    size >= LARGE
+}

@@ -1,0 +1,141 @@
+//! What the linker merges across modules apart from symbols: the target, flags and named metadata.
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+use kiln_ir::{ModuleFlag, NodeId};
+
+use crate::Unsplittable;
+use crate::resolve::{Program, SymbolId};
+
+const KEEP_MAXIMUM: u32 = 7;
+const KEEP_MINIMUM: u32 = 8;
+
+/// They describe an input's summary or its call graph, which no unit has.
+const DROPPED_FLAGS: [&str; 3] = ["ThinLTO", "EnableSplitLTOUnit", "CG Profile"];
+
+/// The first is made anew for each unit. The second is for the host's compiler, and names lines.
+const DROPPED_LISTS: [&str; 2] = ["llvm.dbg.cu", "omp_offload.info"];
+
+/// They go into the output once, and no code depends on them.
+const OUTPUT_LISTS: [&str; 3] = ["llvm.ident", "llvm.commandline", PRINTF_FORMATS];
+
+pub const PRINTF_FORMATS: &str = "llvm.printf.fmts";
+
+/// A node, with the index of its module.
+pub type Located = (usize, NodeId);
+
+pub enum Flag {
+    Number { behaviour: u32, value: i64 },
+    Other(Located),
+}
+
+#[derive(Default)]
+pub struct Metadata {
+    pub triple: String,
+    pub data_layout: String,
+    pub flags: BTreeMap<String, Flag>,
+    /// The named lists that every unit gets.
+    pub common: BTreeMap<String, Vec<Located>>,
+    /// The named lists that only the data unit gets.
+    pub output: BTreeMap<String, Vec<Located>>,
+    /// The entries of named lists that are about one symbol, and go wherever it does.
+    pub annotations: HashMap<SymbolId, Vec<(String, Located)>>,
+}
+
+pub fn merge(program: &Program) -> Result<Metadata, Unsplittable> {
+    let mut metadata = Metadata::default();
+    merge_targets(program, &mut metadata)?;
+    merge_flags(program, &mut metadata)?;
+    merge_lists(program, &mut metadata)?;
+    Ok(metadata)
+}
+
+fn merge_targets(program: &Program, metadata: &mut Metadata) -> Result<(), Unsplittable> {
+    let first = program.inputs.first().ok_or_else(|| Unsplittable("the link has no device code".into()))?;
+    let differs = |other: &&crate::Input| {
+        (&other.module.triple, &other.module.data_layout) != (&first.module.triple, &first.module.data_layout)
+    };
+    if let Some(other) = program.inputs.iter().find(differs) {
+        return Err(Unsplittable(format!(
+            "{} and {} differ in triple or data layout",
+            first.name, other.name
+        )));
+    }
+    (metadata.triple, metadata.data_layout) = (first.module.triple.clone(), first.module.data_layout.clone());
+    Ok(())
+}
+
+fn merge_flags(program: &Program, metadata: &mut Metadata) -> Result<(), Unsplittable> {
+    let mut copies: BTreeMap<&str, Vec<(usize, &ModuleFlag)>> = BTreeMap::new();
+    for (index, input) in program.inputs.iter().enumerate() {
+        // Bitcode for full LTO that has a summary says so with the first flag.
+        if input.module.flag("ThinLTO").is_none() && input.module.flag("EnableSplitLTOUnit").is_some() {
+            return Err(Unsplittable(format!("{} was compiled for ThinLTO", input.name)));
+        }
+        for flag in input.module.flags.iter().filter(|flag| !DROPPED_FLAGS.contains(&&*flag.name)) {
+            copies.entry(&flag.name).or_default().push((index, flag));
+        }
+    }
+    for (name, copies) in copies {
+        let content =
+            |&(module, flag): &(usize, &ModuleFlag)| program.inputs[module].module.node(flag.node).content;
+        let (module, first) = copies[0];
+        let behaviour = first.behaviour;
+        let numbers: Option<Vec<i64>> =
+            copies.iter().map(|(_, flag)| flag.number.filter(|_| flag.behaviour == behaviour)).collect();
+        let value = match behaviour {
+            KEEP_MAXIMUM => numbers.and_then(|numbers| numbers.into_iter().max()),
+            KEEP_MINIMUM if copies.len() < program.inputs.len() => numbers.map(|_| 0),
+            KEEP_MINIMUM => numbers.and_then(|numbers| numbers.into_iter().min()),
+            _ => None,
+        };
+        let flag = match value {
+            Some(value) => Flag::Number { behaviour, value },
+            None if copies
+                .iter()
+                .all(|copy| content(copy).is_some() && content(copy) == content(&copies[0])) =>
+            {
+                Flag::Other((module, first.node))
+            }
+            None => return Err(Unsplittable(format!("the inputs disagree on the module flag `{name}`"))),
+        };
+        metadata.flags.insert(name.to_owned(), flag);
+    }
+    Ok(())
+}
+
+fn merge_lists(program: &Program, metadata: &mut Metadata) -> Result<(), Unsplittable> {
+    let mut seen = HashSet::default();
+    for (index, module) in program.modules().enumerate() {
+        for list in module.named_metadata.iter().filter(|list| !DROPPED_LISTS.contains(&&*list.name)) {
+            let name = &list.name;
+            for &operand in &list.operands {
+                let node = module.node(operand);
+                if let Some((global, _)) = node.template.globals().next() {
+                    let symbol = program.target(index, global);
+                    if program.symbols[symbol].module == index {
+                        metadata
+                            .annotations
+                            .entry(symbol)
+                            .or_default()
+                            .push((name.clone(), (index, operand)));
+                    }
+                } else if node.content.is_none() || name == "llvm.dependent-libraries" {
+                    return Err(Unsplittable(format!(
+                        "{} has `!{name}`, which kiln can't split",
+                        program.inputs[index].name
+                    )));
+                } else if seen.insert((name, node.content)) {
+                    let lists = if OUTPUT_LISTS.contains(&&**name) {
+                        &mut metadata.output
+                    } else {
+                        &mut metadata.common
+                    };
+                    lists.entry(name.clone()).or_default().push((index, operand));
+                }
+            }
+        }
+    }
+    Ok(())
+}

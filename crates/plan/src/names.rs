@@ -1,0 +1,157 @@
+//! What symbols are called inside a unit.
+//!
+//! Real names carry things that must not reach a key: a hash of the file's path, a line number, a
+//! count of the strings before this one. So a unit calls its symbols `__kiln_0_`, `__kiln_1_` and
+//! so on, and a [`Renaming`] puts the real names back into its object. Names that the back end
+//! derives, such as `__kiln_0_.kd`, are restored the same way.
+
+use std::borrow::Cow;
+
+use foldhash::{HashMap, HashSet};
+use kiln_digest::KeyBuilder;
+use kiln_ir::unescape;
+
+use crate::Plan;
+use crate::resolve::SymbolId;
+use crate::unit::{Form, Members};
+use crate::variables::Placement;
+
+pub const PLACEHOLDER_PREFIX: &str = "__kiln_";
+
+/// What a function unit calls its function, which is its first member.
+pub const FUNCTION_NAME: &str = "@__kiln_0_";
+
+/// No mangled name that LLVM treats as a library function is longer.
+const MAX_LIBRARY_NAME: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Naming {
+    Placeholders,
+    /// Whatever crosses units has its real name, for objects that can't be renamed.
+    Real,
+}
+
+/// The real name behind each of a unit's placeholders.
+#[derive(Clone, Debug, Default)]
+pub struct Renaming(Vec<Vec<u8>>);
+
+impl Renaming {
+    /// `text`, with the real name wherever it has a placeholder.
+    pub fn apply<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+        let (mut restored, mut done) = (Vec::new(), 0);
+        for start in memchr::memmem::find_iter(text, PLACEHOLDER_PREFIX) {
+            let rest = &text[start + PLACEHOLDER_PREFIX.len()..];
+            let digits = &rest[..rest.iter().take_while(|byte| byte.is_ascii_digit()).count()];
+            let index = str::from_utf8(digits).ok().and_then(|digits| digits.parse::<usize>().ok());
+            if let Some(name) = index.and_then(|index| self.0.get(index))
+                && start >= done
+                && rest.get(digits.len()) == Some(&b'_')
+            {
+                restored.extend_from_slice(&text[done..start]);
+                restored.extend_from_slice(name);
+                done = start + PLACEHOLDER_PREFIX.len() + digits.len() + 1;
+            }
+        }
+        if done == 0 { Cow::Borrowed(text) } else { Cow::Owned([&restored, &text[done..]].concat()) }
+    }
+}
+
+fn placeholder(index: usize) -> String {
+    format!("{PLACEHOLDER_PREFIX}{index}_")
+}
+
+/// Names the local symbols that become visible to other units, so that none clashes.
+pub fn promote(plan: &Plan) -> HashMap<SymbolId, String> {
+    let program = &plan.program;
+    let homes = plan.units.iter().flat_map(|unit| &unit.homes);
+    let mut uses: HashMap<String, u32> = HashMap::default();
+    let mut names = HashMap::default();
+    for &id in homes.filter(|&&id| program.global(id).linkage.is_local()) {
+        let global = program.global(id);
+        let stem = match plan.naming {
+            Naming::Placeholders => global.name.to_string(),
+            // Here the name is in the key, so it should stay put when its neighbours change.
+            Naming::Real => {
+                let mut key = KeyBuilder::new("promoted name");
+                match global.variable().filter(|variable| variable.constant).and(global.contents()) {
+                    Some(contents) => key.digest(contents.digest()),
+                    None => key
+                        .text(program.module_of(id).source_filename.rsplit('/').next().unwrap_or_default())
+                        .text(&global.name),
+                };
+                format!("_local_{:.16}", key.finish())
+            }
+        };
+        let count = uses.entry(stem.clone()).or_default();
+        *count += 1;
+        let is_free = *count == 1 && program.named(&stem).is_none();
+        let name = if is_free { stem } else { format!("{stem}$kiln{count}") };
+        names.insert(id, name);
+    }
+    names
+}
+
+impl Plan {
+    fn linked_name(&self, id: SymbolId) -> &str {
+        self.promoted_names.get(&id).map_or(self.program.name(id), String::as_str)
+    }
+
+    /// The name of each member, with its sigil, and of each alias after them.
+    pub(crate) fn names(&self, members: &Members, aliases: &[SymbolId]) -> (Vec<String>, Renaming) {
+        // The back end orders LDS by name.
+        let mut lds: Vec<SymbolId> =
+            members.iter().map(|&(id, _)| id).filter(|&id| self.placements[id] == Placement::Lds).collect();
+        lds.sort_by_key(|&id| self.program.name(id));
+        let lds_ranks: HashMap<SymbolId, usize> = lds.into_iter().zip(0..).collect();
+
+        let mut kept = HashSet::default();
+        let (mut names, mut renaming) = (Vec::new(), Renaming::default());
+        for (index, (id, form)) in
+            members.iter().copied().chain(aliases.iter().map(|&id| (id, Form::Home))).enumerate()
+        {
+            let real = if form == Form::Copy { self.program.name(id) } else { self.linked_name(id) };
+            let kernel = match self.placements[id] {
+                Placement::WithKernel(kernel) => {
+                    members.get_index_of(&(kernel, Form::Home)).map(|at| (kernel, at))
+                }
+                _ => None,
+            };
+            let name = if !self.program.symbols[id].is_defined
+                || (self.naming == Naming::Real && form != Form::Copy)
+            {
+                real.to_owned()
+            } else if let Some(rank) = lds_ranks.get(&id) {
+                format!("__lds_{rank:06}")
+            } else if let Some((kernel, at)) = kernel {
+                placeholder(at) + &real[self.program.name(kernel).len()..]
+            } else if form == Form::Copy && self.optimiser_may_know(id) && kept.insert(real) {
+                real.to_owned()
+            } else {
+                placeholder(index)
+            };
+            names.push(if name.starts_with(PLACEHOLDER_PREFIX) && kernel.is_none() {
+                format!("@{name}")
+            } else {
+                format!("@\"{name}\"")
+            });
+            renaming.0.push(unescape(real));
+        }
+        (names, renaming)
+    }
+
+    /// The optimiser recognises library and runtime functions by name. A copy keeps such a name,
+    /// unless another member of its unit may need it.
+    fn optimiser_may_know(&self, id: SymbolId) -> bool {
+        let global = self.program.global(id);
+        let name = &*global.name;
+        let is_reserved = ["__kmpc_", "omp_", "__ockl_", "__ocml_", "__nv", "__llvm_"]
+            .iter()
+            .any(|prefix| name.starts_with(prefix));
+        let is_unique = self.program.named(name).is_none_or(|named| named == id);
+        let is_shared = self.facts.of[id].escapes && self.naming == Naming::Real;
+        global.function().is_some()
+            && is_unique
+            && !is_shared
+            && (is_reserved || !(global.linkage.is_local() || name.len() > MAX_LIBRARY_NAME))
+    }
+}

@@ -1,0 +1,180 @@
+//! Writes each member in its form.
+
+use std::collections::BTreeMap;
+
+use kiln_ir::{Function, Kind, Linkage, UnnamedAddress, Use, Variable, Visibility};
+
+use super::Writer;
+use super::sink::Sink;
+use crate::lds;
+use crate::resolve::SymbolId;
+use crate::unit::Form;
+use crate::variables::Placement;
+
+impl Writer<'_> {
+    pub(super) fn write_member(&self, sink: &mut Sink<'_>, member: usize) {
+        let (id, form) = self.members[member];
+        match &self.plan.program.global(id).kind {
+            _ if form == Form::Pending => {}
+            Kind::Function(function) => self.write_function(sink, member, function),
+            Kind::Variable(variable) => self.write_variable(sink, member, variable),
+            // Nothing live refers to one.
+            Kind::Alias(..) | Kind::Used(_) | Kind::Structors(_) => {}
+        }
+    }
+
+    /// Linkage and visibility. What the stock link would make internal is hidden if other units
+    /// need it, and internal if they don't.
+    fn binding(&self, id: SymbolId, form: Form) -> String {
+        let (symbol, global) = (&self.plan.program.symbols[id], self.plan.program.global(id));
+        let is_open_to_change = self.unit.function().is_some_and(|function| !function.has_fixed_signature);
+        let linkage = match (form, global.linkage) {
+            (Form::Copy, Linkage::Private) => return "private ".into(),
+            (Form::Copy, _) => return "internal ".into(),
+            (Form::Home, _) if is_open_to_change => return "internal ".into(),
+            (Form::Home, Linkage::Weak | Linkage::LinkOnce) if symbol.is_exported => "weak ",
+            (Form::Home, Linkage::WeakOdr | Linkage::LinkOnceOdr) if symbol.is_exported => "weak_odr ",
+            (Form::Home, _) => "",
+            (Form::Visible, _) => "available_externally ",
+            _ if !symbol.is_defined && symbol.is_optional => "extern_weak ",
+            _ => "external ",
+        };
+        let visibility = match symbol.visibility {
+            _ if symbol.is_defined && !symbol.is_exported => "hidden ",
+            Visibility::Hidden => "hidden ",
+            Visibility::Protected => "protected ",
+            Visibility::Default => "",
+        };
+        [linkage, visibility].concat()
+    }
+
+    fn write_function(&self, sink: &mut Sink<'_>, member: usize, function: &Function) {
+        let (id, form) = self.members[member];
+        let module = self.plan.program.symbols[id].module;
+        let body = function.body.as_ref().filter(|_| form.has_contents());
+        sink.text(if body.is_some() { "define " } else { "declare " });
+        sink.text(&self.binding(id, form));
+        sink.template(module, &function.result);
+        sink.text(&self.names[member]);
+        sink.template(module, &function.parameters);
+        if let Some(size) = self.unit.lds_size.filter(|_| function.is_kernel && form == Form::Home) {
+            sink.text(&format!(" \"amdgpu-lds-size\"=\"{size}\""));
+        }
+        match body {
+            Some(body) => sink.template(module, body),
+            None => sink.text("\n"),
+        }
+    }
+
+    fn write_variable(&self, sink: &mut Sink<'_>, member: usize, variable: &Variable) {
+        let (id, form) = self.members[member];
+        let (program, placement) = (&self.plan.program, self.plan.placements[id]);
+        let module = program.symbols[id].module;
+        let unnamed_address = match program.global(id).unnamed_address {
+            UnnamedAddress::Everywhere => "unnamed_addr ",
+            // Another module of this unit may compare the address of one that is not local.
+            UnnamedAddress::InModule if program.global(id).linkage.is_local() => "local_unnamed_addr ",
+            _ => "",
+        };
+        sink.text(&format!(
+            "{} = {}{unnamed_address}addrspace({}) {}{} ",
+            self.names[member],
+            self.binding(id, form),
+            variable.address_space,
+            if variable.externally_initialized { "externally_initialized " } else { "" },
+            if variable.constant || placement == Placement::Constant { "constant" } else { "global" },
+        ));
+        sink.template(module, &variable.value_type);
+        if let Some(initializer) = variable.initializer.as_ref().filter(|_| form.has_contents()) {
+            sink.text(" ");
+            sink.template(module, initializer);
+        }
+        let placed = self
+            .unit
+            .lds_addresses
+            .get(&id)
+            .zip(lds::layout(program, id).filter(|_| placement == Placement::Lds));
+        if let Some(alignment) = placed.map(|(_, layout)| layout.alignment).or(variable.alignment) {
+            sink.text(&format!(", align {alignment}"));
+        }
+        if let Some((address, _)) = placed {
+            let range = sink.new_node(&format!("!{{i32 {address}, i32 {}}}", address + 1));
+            sink.text(&format!(", !absolute_symbol {range}"));
+        }
+        if matches!(form, Form::Home | Form::Copy) {
+            sink.template(module, &variable.trailer);
+        }
+        sink.text("\n");
+    }
+
+    pub(super) fn write_aliases(&self, sink: &mut Sink<'_>) {
+        for (&alias, name) in self.aliases.iter().zip(&self.names[self.members.len()..]) {
+            if let Kind::Alias(_, definition) = &self.plan.program.global(alias).kind {
+                sink.text(&format!("{name} = {}", self.binding(alias, Form::Home)));
+                sink.template(self.plan.program.symbols[alias].module, definition);
+                sink.text("\n");
+            }
+        }
+    }
+
+    /// Keeps what the inputs keep, and what other units need. Some versions of the back end drop
+    /// all else that the module doesn't use, as they do in the stock link.
+    pub(super) fn write_used_lists(&self, sink: &mut Sink<'_>) {
+        let mut lists: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        let is_open_to_change = self.unit.function().is_some_and(|function| !function.has_fixed_signature);
+        for (&id, name) in self.unit.homes.iter().zip(&self.names).filter(|_| !is_open_to_change) {
+            let (facts, variable) = (self.plan.facts.of[id], self.plan.program.global(id).variable());
+            let is_needed = match variable {
+                Some(_) => {
+                    facts.is_referenced && !matches!(self.plan.placements[id], Placement::WithKernel(_))
+                }
+                None => !self.plan.program.is_kernel(id) && (facts.escapes || self.unit.function().is_some()),
+            };
+            let list = if facts.is_retained || (is_needed && variable.is_none()) {
+                "llvm.used"
+            } else {
+                "llvm.compiler.used"
+            };
+            if is_needed || facts.is_listed {
+                lists.entry(list).or_default().push(
+                    match variable.map_or(0, |variable| variable.address_space) {
+                        0 => format!("ptr {name}"),
+                        space => format!("ptr addrspacecast (ptr addrspace({space}) {name} to ptr)"),
+                    },
+                );
+            }
+        }
+        for (list, entries) in lists {
+            let (count, entries) = (entries.len(), entries.join(", "));
+            sink.text(&format!(
+                "@{list} = appending global [{count} x ptr] [{entries}], section \"llvm.metadata\"\n"
+            ));
+        }
+    }
+
+    pub(super) fn write_constructors(&self, sink: &mut Sink<'_>) {
+        const ENTRY: &str = "{ i32, ptr, ptr }";
+        let mut lists: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        for entry in self.plan.facts.constructors.iter().filter(|_| self.unit.has_constructors) {
+            let function = self.name_for(entry.function, Use::Call);
+            lists
+                .entry(&entry.list)
+                .or_default()
+                .push(format!("{ENTRY} {{ i32 {}, ptr {function}, ptr null }}", entry.priority));
+        }
+        for (list, entries) in lists {
+            sink.text(&format!(
+                "@{list} = appending global [{} x {ENTRY}] [{}]\n",
+                entries.len(),
+                entries.join(", ")
+            ));
+        }
+    }
+
+    /// Only metadata can refer to a symbol that is not a member, and it does without.
+    pub(super) fn name_for(&self, id: SymbolId, usage: Use) -> String {
+        let forms = [self.plan.form(self.unit, id, usage), Form::Copy];
+        let member = forms.into_iter().find_map(|form| self.members.get_index_of(&(id, form)));
+        member.map_or_else(|| "null".into(), |member| self.reference(member))
+    }
+}

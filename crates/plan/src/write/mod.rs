@@ -1,0 +1,166 @@
+//! Writes a unit as a module of IR text, or only takes that text's fingerprint.
+//!
+//! One walk does both, so the two can't drift apart: where the text has a template's bytes, the
+//! fingerprint has its digest.
+
+mod globals;
+mod sink;
+
+use std::collections::BTreeMap;
+
+use kiln_digest::Digest;
+
+use self::sink::{Mode, Sink};
+use crate::metadata::{Flag, PRINTF_FORMATS};
+use crate::resolve::SymbolId;
+use crate::unit::{Form, Members};
+use crate::{FUNCTION_NAME, Plan, Renaming, Unit, UnitId, UnitKind};
+
+/// A printf format in every unit of a program that has any. The back end gives kernels the hidden
+/// argument for printf's buffer only where the module has one. The join drops it.
+pub const PRINTF_MARKER: &str = "0:0:kiln";
+
+/// All that is known of a unit's text without writing it.
+pub struct UnitSource {
+    pub fingerprint: Digest,
+    pub renaming: Renaming,
+    pub instructions: u64,
+    /// The function units that it refers to.
+    pub callees: Vec<Callee>,
+}
+
+pub struct Callee {
+    pub unit: UnitId,
+    /// Its name in this unit, with the sigil.
+    pub name: String,
+    /// Set where the text calls a function of this name and leaves it undefined. It must be
+    /// defined, with the callee's original signature, to call whatever the optimiser made of that.
+    pub adapter: Option<String>,
+}
+
+struct Writer<'a> {
+    plan: &'a Plan,
+    unit: &'a Unit,
+    members: Members,
+    aliases: Vec<SymbolId>,
+    /// Of the members, and then the aliases.
+    names: Vec<String>,
+}
+
+impl Plan {
+    pub fn source(&self, unit: UnitId) -> UnitSource {
+        let (writer, renaming) = Writer::new(self, &self.units[unit]);
+        let with_code = writer.members.iter().filter(|(_, form)| form.has_contents());
+        let instructions = with_code.filter_map(|&(id, _)| self.program.defined_function(id));
+        let shared =
+            writer.members.iter().zip(0..).filter(|((_, form), _)| !matches!(form, Form::Home | Form::Copy));
+        let callees = shared.filter_map(|(&(id, form), index)| {
+            let adapter = (form == Form::Pending).then(|| writer.reference(index));
+            Some(Callee { unit: *self.function_units.get(&id)?, name: writer.names[index].clone(), adapter })
+        });
+        UnitSource {
+            fingerprint: Digest::of(writer.write(Mode::Fingerprint).as_bytes()),
+            renaming,
+            instructions: instructions.map(|function| u64::from(function.instructions)).sum(),
+            callees: callees.collect(),
+        }
+    }
+
+    pub fn text(&self, unit: UnitId) -> String {
+        Writer::new(self, &self.units[unit]).0.write(Mode::Text)
+    }
+
+    /// The header of a function unit's function, from its calling convention on, with its name in
+    /// that unit and its attributes spelt out.
+    pub fn header(&self, unit: UnitId) -> Option<String> {
+        let id = *self.units[unit].homes.first()?;
+        let (function, module) = (self.program.defined_function(id)?, self.program.module_of(id));
+        let mut header = String::new();
+        let mut fill = |template: &kiln_ir::Template, after: &str| {
+            let names: Vec<String> =
+                template.nodes().map(|node| sink::spelt_out(module.node(node))).collect();
+            template.fill(&names, &mut header);
+            header.push_str(after);
+        };
+        fill(&function.result, FUNCTION_NAME);
+        fill(&function.parameters, "");
+        Some(header)
+    }
+}
+
+impl<'a> Writer<'a> {
+    fn new(plan: &'a Plan, unit: &'a Unit) -> (Self, Renaming) {
+        let members = plan.members(unit);
+        let housed = plan.program.aliases.iter().filter(|(_, target)| unit.homes.contains(target));
+        let aliases: Vec<SymbolId> = housed.map(|&(alias, _)| alias).collect();
+        let (names, renaming) = plan.names(&members, &aliases);
+        (Self { plan, unit, members, aliases, names }, renaming)
+    }
+
+    /// How the unit's code refers to a member.
+    fn reference(&self, member: usize) -> String {
+        match self.members[member].1 {
+            Form::Pending => format!("@__adapter_{member}"),
+            _ => self.names[member].clone(),
+        }
+    }
+
+    fn write(&self, mode: Mode) -> String {
+        let (program, metadata) = (&self.plan.program, &self.plan.metadata);
+        let mut header = format!(
+            "source_filename = \"ld-temp.o\"\ntarget datalayout = \"{}\"\ntarget triple = \"{}\"\n",
+            metadata.data_layout, metadata.triple
+        );
+        if matches!(self.unit.kind, UnitKind::Data) {
+            header.extend(
+                program
+                    .modules()
+                    .flat_map(|module| &module.assembly)
+                    .map(|line| format!("module asm {line}\n")),
+            );
+        }
+        let mut sink = Sink::new(self, mode);
+        for member in 0..self.members.len() {
+            self.write_member(&mut sink, member);
+        }
+        self.write_aliases(&mut sink);
+        self.write_used_lists(&mut sink);
+        self.write_constructors(&mut sink);
+        self.write_named_metadata(&mut sink);
+        sink.finish(header)
+    }
+
+    fn write_named_metadata(&self, sink: &mut Sink<'_>) {
+        let (plan, metadata) = (self.plan, &self.plan.metadata);
+        let mut lists: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        for (name, flag) in &metadata.flags {
+            lists.entry("llvm.module.flags").or_default().push(match *flag {
+                Flag::Number { behaviour, value } => {
+                    sink.new_node(&format!("!{{i32 {behaviour}, !\"{name}\", i32 {value}}}"))
+                }
+                Flag::Other(node) => sink.node(node),
+            });
+        }
+        let is_data = matches!(self.unit.kind, UnitKind::Data);
+        let numbers_printf = self.members.iter().any(|&(id, _)| plan.facts.of[id].calls_printf);
+        let output =
+            metadata.output.iter().filter(|(name, _)| is_data || (numbers_printf && *name == PRINTF_FORMATS));
+        for (name, nodes) in metadata.common.iter().chain(output) {
+            lists.entry(name).or_default().extend(nodes.iter().map(|&node| sink.node(node)));
+        }
+        let has_printf = metadata.output.contains_key(PRINTF_FORMATS)
+            || plan
+                .program
+                .named("printf")
+                .is_some_and(|id| plan.facts.of[id].calls_printf && plan.facts.of[id].is_live);
+        if has_printf && !numbers_printf && !is_data {
+            lists.insert(PRINTF_FORMATS, vec![sink.new_node(&format!("!{{!\"{PRINTF_MARKER}\"}}"))]);
+        }
+        for (name, node) in self.members.iter().filter_map(|(id, _)| metadata.annotations.get(id)).flatten() {
+            lists.entry(name).or_default().push(sink.node(*node));
+        }
+        for (name, operands) in lists {
+            sink.text(&format!("!{name} = !{{{}}}\n", operands.join(", ")));
+        }
+    }
+}
