@@ -83,7 +83,29 @@ impl fmt::Debug for Content {
     }
 }
 
+impl Step {
+    pub fn new(tool: Tool, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { tool, args: args.into_iter().map(Into::into).collect() }
+    }
+}
+
 impl Job {
+    /// A job that turns one file into another.
+    pub fn single(
+        toolchain: ToolchainId,
+        action: Action,
+        input: &str,
+        content: Content,
+        output: &str,
+    ) -> Self {
+        Self {
+            toolchain,
+            action,
+            inputs: vec![Input { name: input.into(), content }],
+            outputs: vec![output.into()],
+        }
+    }
+
     pub fn key(&self) -> Digest {
         let mut key = KeyBuilder::new("job");
         key.digest(self.toolchain.0);

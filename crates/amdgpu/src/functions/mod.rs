@@ -1,0 +1,49 @@
+//! The scaffolding that lets a function be lowered apart from its callers, with the same result.
+//!
+//! In one module, LLVM passes facts both ways along each call: the kernel's launch bounds go down,
+//! and the callee's attributes, signature, registers and stack come up. kiln computes none of them.
+//! It has LLVM do so, against stand-ins:
+//!
+//! 1. The function is optimised beside a *probe*, a kernel with its callers' launch bounds that
+//!    calls it with opaque arguments. What became of that call is the function's [`Interface`].
+//! 2. Each caller is optimised against an *adapter*, which makes the same call and is inlined.
+//! 3. Code is generated for the function. Its probe's descriptor, and the registers that LLVM says
+//!    it clobbers, are its [`Usage`].
+//! 4. Code is generated for each caller beside a *stand-in* with that usage. So the caller keeps
+//!    values where the real callee leaves them alone, and LLVM writes the kernel's descriptor.
+//!
+//! Probes and stand-ins go in a section of their own, which the join drops.
+
+mod interface;
+mod probe;
+mod stand_in;
+
+pub use interface::Interface;
+pub use probe::probes;
+pub use stand_in::{Calibration, Usage, calls_directly, export_function};
+
+pub(crate) const SCAFFOLD_SECTION: &str = ".kiln.scaffold";
+
+/// Probes are this and a number.
+const PROBE_PREFIX: &str = "@__probe_";
+
+/// The attributes that choose a function's instruction set and wave size.
+fn target_attributes(attributes: &str) -> String {
+    kiln_ir::split_words(attributes)
+        .filter(|word| word.starts_with("\"target-"))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+/// The `define` or `declare` line for `name`, in text that LLVM printed.
+fn header_line<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    lines_with(text, &format!(" {name}("))
+        .find(|line| line.starts_with("define ") || line.starts_with("declare "))
+}
+
+fn lines_with<'a>(text: &'a str, needle: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    memchr::memmem::find_iter(text.as_bytes(), needle).into_owned().map(|at| {
+        let start = text[..at].rfind('\n').map_or(0, |newline| newline + 1);
+        text[start..].lines().next().unwrap_or_default()
+    })
+}

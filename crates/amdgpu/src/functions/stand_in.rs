@@ -1,0 +1,173 @@
+//! Functions that do nothing, but take the registers and stack that a real one does.
+
+use kiln_relocatable::Object;
+
+use super::probe::RESERVE_SGPRS;
+use super::{PROBE_PREFIX, SCAFFOLD_SECTION, header_line, lines_with};
+use crate::note::Note;
+use crate::{Refusal, Resources};
+
+const CLOBBER_LIST: &str = " Clobbered Registers: ";
+const SPECIAL_REGISTERS: [&str; 6] = ["vcc_lo", "vcc_hi", "exec_lo", "exec_hi", "scc", "m0"];
+
+/// No target sets aside more: two each for `vcc`, `flat_scratch` and `xnack_mask`.
+const MAX_RESERVED_SGPRS: u64 = 6;
+
+/// What a call to a function costs its caller, counting all that it calls directly.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// As its probes reserve.
+    pub resources: Resources,
+    /// Named as inline assembly names them. `None` stands for all that the ABI allows.
+    clobbers: Option<Vec<String>>,
+}
+
+impl Usage {
+    /// Also returns the job's diagnostics, less the lists of registers.
+    pub fn read(object: &[u8], diagnostics: &[u8], function: &str) -> Result<(Self, Vec<u8>), Refusal> {
+        let (note, _) = Note::read(&Object::read(object)?)?;
+        let resources = Resources::greatest(note.kernels.iter(), note.has_unified_registers());
+        let resources = resources.ok_or_else(|| Refusal("a function unit has lost its probe".into()))?;
+        let diagnostics = String::from_utf8_lossy(diagnostics);
+        let (lists, messages): (Vec<&str>, Vec<&str>) =
+            diagnostics.split_inclusive('\n').partition(|line| line.contains(CLOBBER_LIST));
+        let own = lists
+            .iter()
+            .find_map(|line| line.strip_prefix(function.trim_start_matches('@'))?.strip_prefix(CLOBBER_LIST));
+        let clobbers = own.map(|list| list.split_whitespace().filter_map(assembly_name).collect());
+        Ok((Self { resources, clobbers }, messages.concat().into_bytes()))
+    }
+}
+
+/// `$vgpr3` is `v3`. Halves and tuples have no name here: each brings its 32-bit registers along.
+fn assembly_name(register: &str) -> Option<String> {
+    let name = register.strip_prefix('$')?;
+    match name.split_once("gpr") {
+        Some((file @ ("v" | "s" | "a"), number)) => {
+            number.parse::<u32>().ok().map(|number| format!("{file}{number}"))
+        }
+        _ => SPECIAL_REGISTERS.contains(&name).then(|| name.to_owned()),
+    }
+}
+
+pub fn calls_directly(optimised: &str, name: &str) -> bool {
+    lines_with(optimised, &format!(" {name}(")).any(|line| line.starts_with(' '))
+}
+
+/// Lets other units see the function, now that the optimiser has finished with it.
+pub fn export_function(optimised: &str, name: &str) -> String {
+    match header_line(optimised, name) {
+        Some(line) => optimised.replacen(line, &line.replacen("define internal ", "define hidden ", 1), 1),
+        None => optimised.to_owned(),
+    }
+}
+
+/// What the toolchain adds to the figures that a stand-in asks for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Calibration {
+    reserved_sgprs: u64,
+    frame_overhead: u64,
+}
+
+impl Calibration {
+    const NAME: &str = "@trial";
+    const LDS_SIZE: u64 = 1280;
+
+    fn trial_usage() -> Usage {
+        let resources = Resources { vgprs: 90, sgprs: 60, stack: 256, ..Resources::default() };
+        Usage { resources, clobbers: Some(["vcc_hi", "vcc_lo", "s4", "v1"].map(String::from).into()) }
+    }
+
+    /// A module that uses all that function units rely on, for [`crate::Stage::Generate`].
+    pub fn trial(triple: &str) -> String {
+        let (name, lds_size) = (Self::NAME, Self::LDS_SIZE);
+        let module = format!(
+            "target triple = \"{triple}\"\n\
+             @lds = external hidden addrspace(3) global [64 x i32], align 16, !absolute_symbol !{{i32 1024, i32 1025}}\n\
+             declare hidden void {name}() nounwind\n\
+             define hidden void @user() noinline norecurse nounwind {{\n  \
+             store volatile i32 1, ptr addrspace(3) @lds\n  ret void\n}}\n\
+             define amdgpu_kernel void {PROBE_PREFIX}0() \"amdgpu-lds-size\"=\"{lds_size}\" {{\n  \
+             {RESERVE_SGPRS}\n  call void {name}()\n  call void @user()\n  ret void\n}}\n"
+        );
+        Self::default().with_stand_ins(&module, &[(name.to_owned(), Self::trial_usage())], None)
+    }
+
+    /// `None` if the toolchain did not do what the trial asked, and can't have function units.
+    pub fn read(object: &[u8], diagnostics: &[u8]) -> Option<Self> {
+        let (seen, messages) = Usage::read(object, diagnostics, Self::NAME).ok()?;
+        let asked = Self::trial_usage();
+        let reserved_sgprs = seen.resources.sgprs.checked_sub(asked.resources.sgprs)?;
+        let frame_overhead = seen.resources.stack.checked_sub(asked.resources.stack)?;
+        let clobbers = seen.clobbers?;
+        let is_sound = messages.is_empty()
+            && asked.clobbers.iter().flatten().all(|register| clobbers.contains(register))
+            && (seen.resources.vgprs, seen.resources.lds) == (asked.resources.vgprs, Self::LDS_SIZE)
+            && reserved_sgprs <= MAX_RESERVED_SGPRS;
+        // A stand-in's own frame holds at most a slot for the register scavenger.
+        (is_sound && frame_overhead <= 4).then_some(Self { reserved_sgprs, frame_overhead })
+    }
+
+    /// Defines each of `callees`, which `optimised` declares. `indirect` is the most that a callee
+    /// reached through a pointer may use: LLVM takes the most of any function in the module.
+    pub fn with_stand_ins(
+        &self,
+        optimised: &str,
+        callees: &[(String, Usage)],
+        indirect: Option<&Usage>,
+    ) -> String {
+        let mut text = String::with_capacity(optimised.len());
+        for line in optimised.split_inclusive('\n') {
+            let declared = line.strip_prefix("declare ").and_then(|header| {
+                let name = header[header.find('@')?..].split_once('(')?.0;
+                callees.iter().find(|(callee, _)| callee == name).map(|(_, usage)| (header.trim_end(), usage))
+            });
+            match declared {
+                Some((header, usage)) => text += &self.stand_in(header, usage),
+                None => text += line,
+            }
+        }
+        text.extend(indirect.map(|usage| self.stand_in("hidden void @__indirect_callee() nounwind", usage)));
+        text
+    }
+
+    /// Being `naked`, it saves no registers, so it clobbers exactly those that it lists. Its
+    /// highest registers are only read, which counts them without clobbering them.
+    fn stand_in(&self, header: &str, usage: &Usage) -> String {
+        let resources = &usage.resources;
+        let counts = [
+            ('v', resources.vgprs),
+            ('a', resources.agprs),
+            ('s', resources.sgprs.saturating_sub(self.reserved_sgprs)),
+        ];
+        let highest: Vec<String> = counts
+            .iter()
+            .filter_map(|(file, count)| Some(format!("{{{file}{}}}", count.checked_sub(1)?)))
+            .collect();
+        let operands = vec!["i32 poison"; highest.len()].join(", ");
+        let clobbers = usage.clobbers.clone().unwrap_or_else(|| vec!["vcc".into()]);
+        let constraints: Vec<String> =
+            highest.into_iter().chain(clobbers.iter().map(|register| format!("~{{{register}}}"))).collect();
+
+        let mut body = String::new();
+        if resources.stack > 0 {
+            let size = resources.stack.saturating_sub(self.frame_overhead).max(1);
+            body += &format!(
+                "  %frame = alloca [{size} x i8], align 1, addrspace(5)\n  store volatile i8 poison, ptr addrspace(5) %frame\n"
+            );
+        }
+        body += &format!("  call void asm sideeffect \"\", \"{}\"({operands})\n", constraints.join(","));
+        // A call to what may be recursive is what turns a kernel's dynamic stack on.
+        let recursion = if resources.dynamic_stack == Some(true) {
+            body += "  br label %later\nlater:\n  %more = alloca i8, align 1, addrspace(5)\n  store volatile i8 poison, ptr addrspace(5) %more\n";
+            ""
+        } else {
+            "norecurse"
+        };
+        // A caller trusts the list of clobbers only of a definition that can't be replaced.
+        let linkage = if usage.clobbers.is_some() { "" } else { "weak " };
+        format!(
+            "define {linkage}{header} naked noinline {recursion} section \"{SCAFFOLD_SECTION}\" {{\n{body}  unreachable\n}}\n"
+        )
+    }
+}

@@ -1,0 +1,169 @@
+//! The last defence against a wrong plan. It reads the objects, not the planner's reasoning.
+//!
+//! Both faults that it looks for would link without a word. Of two weak definitions the linker
+//! keeps one, though each was compiled for its own unit's LDS layout. And a kernel's descriptor is
+//! written from its own module alone, whatever it goes on to call.
+
+use foldhash::{HashMap, HashSet};
+use kiln_relocatable::Symbol;
+
+use super::Part;
+use crate::{Refusal, Resources};
+
+/// What LLVM assumes that an unknown callee's frame takes, where it can't ask for a dynamic stack.
+const ASSUMED_FRAME: u64 = 16384;
+
+/// A probe counts the SGPRs for `vcc`, `flat_scratch` and `xnack_mask`. A kernel may not need them.
+const OPTIONAL_SGPRS: u64 = 4;
+
+type Name<'a> = &'a [u8];
+
+struct Graph<'a> {
+    parts: &'a [Part<'a>],
+    definitions: HashMap<Name<'a>, (usize, &'a Symbol<'a>)>,
+    /// For each part, the functions elsewhere that it has stand-ins for: its direct callees.
+    calls: Vec<Vec<Name<'a>>>,
+    /// For each part, the other symbols elsewhere that it refers to.
+    references: Vec<Vec<Name<'a>>>,
+    /// For each part, what its function needs, if it has probes.
+    needs: Vec<Option<Resources>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Call {
+    Direct,
+    ThroughPointer,
+}
+
+pub(super) fn check<'a>(parts: &'a [Part<'a>]) -> Result<(), Refusal> {
+    let graph = Graph::new(parts)?;
+    let address_taken: Vec<Name<'_>> =
+        graph.references.iter().flatten().copied().filter(|name| graph.is_function(name)).collect();
+    for (index, part) in parts.iter().enumerate() {
+        for kernel in &part.note.kernels {
+            let reserved = kernel.resources(part.note.has_unified_registers());
+            let refuse = |what: String| {
+                Refusal(format!("the kernel `{}` {what}", String::from_utf8_lossy(kernel.name())))
+            };
+            if part.unit.lds_size.is_some_and(|size| size != reserved.lds) {
+                return Err(refuse("has other LDS than its callees were told".into()));
+            }
+            let direct = graph.reach(&graph.calls[index], |part, _| graph.calls[part].clone());
+            let mut callees: Vec<(Name<'_>, Call)> =
+                direct.into_iter().map(|name| (name, Call::Direct)).collect();
+            if reserved.dynamic_stack.unwrap_or(reserved.stack >= ASSUMED_FRAME) {
+                let mut roots = [&graph.calls[index][..], &graph.references[index]].concat();
+                roots.extend(address_taken.iter().filter(|_| part.unit.calls_indirectly));
+                let visible = graph.reach(&roots, |part, symbol| graph.edges(part, symbol));
+                callees.extend(
+                    visible
+                        .into_iter()
+                        .filter(|name| graph.is_function(name))
+                        .map(|name| (name, Call::ThroughPointer)),
+                );
+            }
+            for (name, call) in callees {
+                let home = graph.definitions[name].0;
+                if let Some(what) =
+                    shortfall(&reserved, graph.needs[home].as_ref(), call).filter(|_| home != index)
+                {
+                    return Err(refuse(format!(
+                        "reserves too little {what} for `{}`",
+                        String::from_utf8_lossy(name)
+                    )));
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+fn shortfall(reserved: &Resources, needed: Option<&Resources>, call: Call) -> Option<&'static str> {
+    let Some(needed) = needed else { return Some("of everything, as far as kiln can tell,") };
+    // A callee behind a pointer has its frame on the dynamic stack.
+    let is_direct = call == Call::Direct;
+    let shortfalls = [
+        (reserved.vgprs < needed.vgprs, "in VGPRs"),
+        (reserved.agprs < needed.agprs, "in AGPRs"),
+        (reserved.sgprs + OPTIONAL_SGPRS < needed.sgprs, "in SGPRs"),
+        (reserved.lds < needed.lds, "LDS"),
+        (
+            is_direct && (reserved.stack < needed.stack || reserved.dynamic_stack < needed.dynamic_stack),
+            "stack",
+        ),
+        (reserved.wavefront_size != needed.wavefront_size, "in lanes"),
+        (!reserved.hidden_arguments.is_superset(&needed.hidden_arguments), "in hidden arguments"),
+    ];
+    shortfalls.into_iter().find_map(|(is_short, what)| is_short.then_some(what))
+}
+
+impl<'a> Graph<'a> {
+    fn new(parts: &'a [Part<'a>]) -> Result<Self, Refusal> {
+        let (definitions, calls, references, needs) = Default::default();
+        let mut graph = Self { parts, definitions, calls, references, needs };
+        for (index, part) in parts.iter().enumerate() {
+            let is_probes =
+                |symbol: &Symbol<'_>| part.probes.iter().any(|probe| symbol.name.starts_with(probe.name()));
+            let (mut calls, mut references) = (Vec::new(), Vec::new());
+            for symbol in part.object.symbols.iter().filter(|symbol| !symbol.is_local() && !is_probes(symbol))
+            {
+                if part.is_scaffold(symbol.section) {
+                    calls.push(&*symbol.name);
+                } else if !symbol.is_defined() {
+                    references.push(&*symbol.name);
+                } else if graph.definitions.insert(&symbol.name, (index, symbol)).is_some() {
+                    return Err(Refusal(format!(
+                        "two units define `{}`",
+                        String::from_utf8_lossy(&symbol.name)
+                    )));
+                }
+            }
+            graph.calls.push(calls);
+            graph.references.push(references);
+            graph.needs.push(Resources::greatest(part.probes.iter(), part.note.has_unified_registers()));
+        }
+        Ok(graph)
+    }
+
+    /// A kernel is launched, never called.
+    fn is_function(&self, name: Name<'_>) -> bool {
+        self.definitions.get(name).is_some_and(|(_, symbol)| symbol.is_function())
+            && !self.definitions.contains_key(&*[name, b".kd"].concat())
+    }
+
+    /// A variable refers to what its own bytes do; a function, to all that its unit does.
+    fn edges(&self, part: usize, symbol: &'a Symbol<'a>) -> Vec<Name<'a>> {
+        let object = &self.parts[part].object;
+        let Some(section) = symbol.section.filter(|_| !self.is_function(&symbol.name)) else {
+            return [&self.calls[part][..], &self.references[part]].concat();
+        };
+        let bytes = symbol.value..symbol.value.saturating_add(symbol.size);
+        let relocations = object.sections[section]
+            .relocations
+            .iter()
+            .filter(|r| !symbol.is_function() && bytes.contains(&r.offset));
+        relocations
+            .map(|relocation| &object.symbols[relocation.symbol])
+            .filter(|s| !s.is_local())
+            .map(|s| &*s.name)
+            .collect()
+    }
+
+    /// The defined symbols that `roots` lead to, in the order in which they are met.
+    fn reach(
+        &self,
+        roots: &[Name<'a>],
+        edges: impl Fn(usize, &'a Symbol<'a>) -> Vec<Name<'a>>,
+    ) -> Vec<Name<'a>> {
+        let (mut seen, mut reached, mut pending) = (HashSet::default(), Vec::new(), roots.to_vec());
+        while let Some(name) = pending.pop() {
+            if let Some(&(part, symbol)) = self.definitions.get(name)
+                && seen.insert(name)
+            {
+                reached.push(name);
+                pending.extend(edges(part, symbol));
+            }
+        }
+        reached
+    }
+}

@@ -1,0 +1,186 @@
+//! The metadata note: a MessagePack map that tells the runtime about each kernel.
+
+use std::collections::BTreeSet;
+
+use kiln_relocatable::Object;
+use rmpv::Value;
+
+use crate::Refusal;
+
+const OWNER: &[u8; 8] = b"AMDGPU\0\0";
+const OWNER_LENGTH: u32 = 7;
+const NT_AMDGPU_METADATA: u32 = 32;
+const HEADER_SIZE: usize = 12 + OWNER.len();
+
+const KERNELS: &str = "amdhsa.kernels";
+const PRINTF: &str = "amdhsa.printf";
+const TARGET: &str = "amdhsa.target";
+
+#[derive(Default)]
+pub struct Note {
+    pub kernels: Vec<Kernel>,
+    pub printf: Vec<Value>,
+    others: Vec<(Value, Value)>,
+}
+
+pub struct Kernel(Value);
+
+/// What a kernel reserves, or what a function needs reserved.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Resources {
+    /// The vector registers that are not accumulators.
+    pub vgprs: u64,
+    pub agprs: u64,
+    pub sgprs: u64,
+    pub stack: u64,
+    pub lds: u64,
+    /// `None` where the code object's version doesn't say.
+    pub dynamic_stack: Option<bool>,
+    pub wavefront_size: u64,
+    pub hidden_arguments: BTreeSet<String>,
+}
+
+fn header(size: usize) -> Vec<u8> {
+    [&OWNER_LENGTH.to_le_bytes()[..], &(size as u32).to_le_bytes(), &NT_AMDGPU_METADATA.to_le_bytes(), OWNER]
+        .concat()
+}
+
+impl Note {
+    /// The object's note, and the index of the section that holds it and nothing else.
+    pub fn read(object: &Object<'_>) -> Result<(Self, usize), Refusal> {
+        let unreadable = || Refusal("a unit has no metadata note that kiln can merge".into());
+        let section =
+            object.sections.iter().position(|section| section.is_note() && section.name == b".note");
+        let section = section.ok_or_else(unreadable)?;
+        let data = &object.sections[section].data;
+        let mut rest = data.get(HEADER_SIZE..).ok_or_else(unreadable)?;
+        let Ok(Value::Map(entries)) = rmpv::decode::read_value(&mut rest) else { return Err(unreadable()) };
+        if !data.starts_with(&header(data.len() - HEADER_SIZE - rest.len())) || rest.len() > 3 {
+            return Err(unreadable());
+        }
+        let mut note = Self::default();
+        for (key, value) in entries {
+            match (key.as_str(), value) {
+                (Some(KERNELS), Value::Array(kernels)) => {
+                    note.kernels = kernels.into_iter().map(Kernel).collect()
+                }
+                (Some(PRINTF), Value::Array(formats)) => note.printf = formats,
+                (_, value) => note.others.push((key, value)),
+            }
+        }
+        Ok((note, section))
+    }
+
+    pub fn append(&mut self, other: Self) -> Result<(), Refusal> {
+        self.kernels.extend(other.kernels);
+        self.printf.extend(other.printf);
+        for (key, value) in other.others {
+            let Some((_, known)) = self.others.iter_mut().find(|(known, _)| *known == key) else {
+                self.others.push((key, value));
+                continue;
+            };
+            // A unit with no code may leave open a feature, such as `xnack`, that others settle.
+            let settles = |longer: &Value, shorter: &Value| {
+                let added = longer
+                    .as_str()
+                    .zip(shorter.as_str())
+                    .and_then(|(longer, shorter)| longer.strip_prefix(shorter));
+                key.as_str() == Some(TARGET) && added.is_some_and(|added| added.starts_with(':'))
+            };
+            if settles(&value, known) {
+                *known = value;
+            } else if *known != value && !settles(known, &value) {
+                return Err(Refusal(format!("the units' notes disagree on {key}")));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether AGPRs lie after the other vector registers in one file, and count among them.
+    pub fn has_unified_registers(&self) -> bool {
+        !self.others.iter().any(|(key, value)| {
+            key.as_str() == Some(TARGET) && value.as_str().is_some_and(|id| id.contains("gfx908"))
+        })
+    }
+
+    pub fn into_section(self) -> Result<Vec<u8>, Refusal> {
+        let mut seen = BTreeSet::new();
+        let formats: Vec<Value> = self
+            .printf
+            .into_iter()
+            .filter(|format| seen.insert(format.as_slice().map(<[u8]>::to_vec)))
+            .collect();
+        let mut entries =
+            vec![(KERNELS.into(), Value::Array(self.kernels.into_iter().map(|kernel| kernel.0).collect()))];
+        entries.extend((!formats.is_empty()).then(|| (PRINTF.into(), Value::Array(formats))));
+        entries.extend(self.others);
+        let mut description = Vec::new();
+        rmpv::encode::write_value(&mut description, &Value::Map(entries))
+            .map_err(|error| Refusal(error.to_string()))?;
+        let mut section = [header(description.len()), description].concat();
+        section.resize(section.len().next_multiple_of(4), 0);
+        Ok(section)
+    }
+}
+
+impl Kernel {
+    pub fn name(&self) -> &[u8] {
+        self.0[".name"].as_slice().unwrap_or_default()
+    }
+
+    pub fn rename(&mut self, rename: impl Fn(&[u8]) -> Vec<u8>) -> Result<(), Refusal> {
+        let Value::Map(fields) = &mut self.0 else { return Ok(()) };
+        for (_, value) in fields {
+            if let Value::String(text) = value {
+                let name = String::from_utf8(rename(text.as_bytes()));
+                *text = name.map_err(|_| Refusal("a kernel's name is not UTF-8".into()))?.into();
+            }
+        }
+        Ok(())
+    }
+
+    pub fn resources(&self, unified_registers: bool) -> Resources {
+        let number = |field: &str| self.0[field].as_u64().unwrap_or(0);
+        let kinds = self.0[".args"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|argument| argument[".value_kind"].as_str());
+        let agprs = number(".agpr_count");
+        Resources {
+            vgprs: number(".vgpr_count").saturating_sub(if unified_registers { agprs } else { 0 }),
+            agprs,
+            sgprs: number(".sgpr_count"),
+            stack: number(".private_segment_fixed_size"),
+            lds: number(".group_segment_fixed_size"),
+            dynamic_stack: self.0[".uses_dynamic_stack"].as_bool(),
+            wavefront_size: number(".wavefront_size"),
+            hidden_arguments: kinds
+                .filter(|kind| kind.starts_with("hidden_") && *kind != "hidden_none")
+                .map(String::from)
+                .collect(),
+        }
+    }
+}
+
+impl Resources {
+    /// Raises the registers to cover `other`'s.
+    pub fn cover_registers(&mut self, other: &Self) {
+        (self.vgprs, self.agprs, self.sgprs) =
+            (self.vgprs.max(other.vgprs), self.agprs.max(other.agprs), self.sgprs.max(other.sgprs));
+    }
+
+    /// The most that any kernel of an object reserves.
+    pub(crate) fn greatest<'a>(
+        kernels: impl Iterator<Item = &'a Kernel>,
+        unified_registers: bool,
+    ) -> Option<Self> {
+        kernels.map(|kernel| kernel.resources(unified_registers)).reduce(|mut most, other| {
+            most.cover_registers(&other);
+            (most.stack, most.lds) = (most.stack.max(other.stack), most.lds.max(other.lds));
+            most.dynamic_stack = most.dynamic_stack.max(other.dynamic_stack);
+            most.hidden_arguments.extend(other.hidden_arguments);
+            most
+        })
+    }
+}
