@@ -27,7 +27,8 @@ use crate::settings::Settings;
 /// that ends in `clamp-link`.
 pub fn run(arguments: &[OsString], started_as: Option<&Path>, linker: &dyn Linker) -> Result<(), Error> {
     let (settings, ld_arguments) = Settings::read(arguments)?;
-    let llvm = Llvm::find(toolchain_folder(started_as).or_else(|| linker.llvm()), linker.memory(), settings.trace)?;
+    let llvm =
+        Llvm::find(toolchain_folder(started_as).or_else(|| linker.llvm()), linker.memory(), settings.trace)?;
     let gpus = settings.gpus(&llvm)?;
     let inputs = Inputs::sort(ld_arguments)?;
     let modules = load(&inputs.device_code, &llvm)?;

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use kiln_job::{Cache, CacheError, Record};
+use kiln_job::{Cache, CacheError, Record, parts_key};
 use kiln_link::{DeviceLink, Linked, Route, TargetReport};
 use serde::{Deserialize, Serialize};
+
+use crate::session::Session;
 
 /// A stored format: changing it needs a new key version.
 #[derive(Serialize, Deserialize)]
@@ -32,7 +34,8 @@ pub async fn recall(cache: &dyn Cache, link: &DeviceLink) -> Option<Linked> {
     Some(Linked { code_object: *record.blobs.first()?, diagnostics: known.diagnostics, report })
 }
 
-pub async fn remember(cache: &dyn Cache, link: &DeviceLink, linked: &Linked) -> Result<(), CacheError> {
+pub async fn remember(session: &Session<'_>, linked: &Linked) -> Result<(), CacheError> {
+    let (cache, link) = (session.cache(), session.link);
     let known = KnownLink {
         route: linked.report.route,
         reason: linked.report.reason.clone(),
@@ -42,5 +45,7 @@ pub async fn remember(cache: &dyn Cache, link: &DeviceLink, linked: &Linked) -> 
     };
     let data = postcard::to_stdvec(&known).map_err(|error| CacheError::Failed(error.to_string()))?;
     cache.put_record(link.key(), Record { blobs: vec![linked.code_object], data: data.into() }).await?;
+    let parts: Vec<u8> = session.take_parts().iter().flat_map(|key| *key.as_bytes()).collect();
+    cache.put_record(parts_key(link.key()), Record { blobs: Vec::new(), data: parts.into() }).await?;
     Ok(())
 }

@@ -1,0 +1,138 @@
+//! Splits a link for an AMD GPU.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use kiln_amdgpu::{Lowerer, Options, Refusal, Stage, UnitObject};
+use kiln_job::{Content, Method, Tool};
+use kiln_link::{Linked, Split};
+use kiln_plan::{Naming, UnitId, UnitKind};
+
+use super::function_units::{FunctionUnits, calibrate};
+use super::require_tools;
+use super::units::Units;
+use crate::index;
+use crate::session::{Session, SplitError, compute};
+
+/// The join ends its link, so it goes ahead of other links' lowering.
+pub const JOIN_ESTIMATE: Duration = Duration::from_secs(3600);
+
+impl From<Refusal> for SplitError {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal.to_string())
+    }
+}
+
+/// Tries the finest plan and the fastest method, and then the plainest of each.
+pub async fn link(session: &Session<'_>) -> Result<Linked, SplitError> {
+    let link = session.link;
+    let options = Options::of(link).map_err(|refusal| SplitError::Unsplittable(refusal.to_string()))?;
+    let can_optimise_alone = link.method == Method::Library || link.tools.contains(&Tool::Opt);
+    let mut function_units =
+        link.split == Split::KernelsAndFunctions && options.allow_function_units() && can_optimise_alone;
+    let mut lowerer = Lowerer { toolchain: link.toolchain, method: link.method, options: &options };
+    loop {
+        let error = match attempt(session, lowerer, &mut function_units).await {
+            Err(SplitError::Refused(reason)) if function_units || lowerer.method == Method::Library => reason,
+            Err(SplitError::JobFailed(failed)) if function_units || lowerer.method == Method::Library => {
+                failed.to_string()
+            }
+            result => return result,
+        };
+        tracing::warn!(output = link.output, function_units, method = ?lowerer.method, error, "trying a plainer split");
+        if !std::mem::take(&mut function_units) {
+            lowerer.method = Method::Programs;
+        }
+    }
+}
+
+/// Clears `function_units` if the plan has none.
+async fn attempt(
+    session: &Session<'_>,
+    lowerer: Lowerer<'_>,
+    function_units: &mut bool,
+) -> Result<Linked, SplitError> {
+    require_tools(session, lowerer.method)?;
+    let mut stages = Vec::new();
+    let inputs = session
+        .stage("index", &mut stages, index::inputs(session, lowerer.method, &lowerer.options.inputs))
+        .await?;
+
+    let plan = |function_units| {
+        Units::plan(
+            session,
+            inputs.clone(),
+            kiln_plan::Options { function_units, naming: Naming::Placeholders },
+        )
+    };
+    let mut units = session.stage("plan", &mut stages, plan(*function_units)).await?;
+    let mut calibration = None;
+    if units.plan.has_function_units() {
+        calibration = calibrate(session, lowerer).await?;
+        if calibration.is_none() {
+            units = plan(false).await?;
+        }
+    }
+    *function_units = calibration.is_some();
+
+    let functions = calibration.map(|calibration| FunctionUnits::new(&units, lowerer, calibration));
+    let objects = session
+        .stage("lower", &mut stages, units.lower_all(|unit| lower(&units, lowerer, functions.as_ref(), unit)))
+        .await?;
+    drop(functions);
+
+    let joined = session.stage("join", &mut stages, join(&units, lowerer, objects)).await?;
+    Ok(units.finish(joined, stages).await)
+}
+
+async fn lower(
+    units: &Units<'_>,
+    mut lowerer: Lowerer<'_>,
+    functions: Option<&FunctionUnits<'_>>,
+    unit: UnitId,
+) -> Result<Bytes, SplitError> {
+    if let Some(functions) = functions.filter(|functions| functions.involve(unit)) {
+        return functions.object(unit).await;
+    }
+    let planned = &units.plan.units[unit];
+    // Through the C interface, constructors would land in `.ctors`, where nothing looks for them.
+    if planned.has_constructors() {
+        require_tools(units.session, Method::Programs)?;
+        lowerer.method = Method::Programs;
+    }
+    let (success, object) =
+        units.run(unit, &lowerer.lower(Stage::Whole, units.text(unit, String::new()))).await?;
+    // The back end objects to LDS in a function that no kernel calls, and none calls these.
+    if !matches!(planned.kind, UnitKind::Exports) {
+        units.warn(unit, &success.diagnostics);
+    }
+    Ok(object)
+}
+
+async fn join(
+    units: &Units<'_>,
+    lowerer: Lowerer<'_>,
+    objects: Vec<Bytes>,
+) -> Result<kiln_job::Success, SplitError> {
+    let (plan, sources) = (units.plan.clone(), units.sources.clone());
+    let archive = compute(move || {
+        let parts =
+            plan.units.iter().zip(sources.iter()).zip(&objects).map(|((unit, source), bytes)| UnitObject {
+                bytes,
+                renaming: &source.renaming,
+                calls_indirectly: unit.calls_indirectly,
+                lds_size: unit.lds_size,
+            });
+        kiln_amdgpu::join(&parts.collect::<Vec<_>>()).map(|archive| Content::in_memory(archive.into()))
+    });
+    let archive = archive
+        .await?
+        .map_err(|refusal| SplitError::Refused(format!("the join's check refused the split: {refusal}")))?;
+    // What the linker objects to here, such as an undefined symbol, no other split would mend.
+    units.session.run(&lowerer.link(archive), "the join", JOIN_ESTIMATE).await.map_err(|error| match error {
+        SplitError::JobFailed(failed) if failed.failure.exit_code.is_some() => {
+            SplitError::Unsplittable(failed.to_string())
+        }
+        other => other,
+    })
+}

@@ -1,0 +1,178 @@
+//! Orders the jobs of function units and their callers; [`kiln_amdgpu::functions`] explains them.
+//!
+//! Each such unit is optimised once its callees are, and gets its code once they have theirs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::{BoxFuture, try_join_all};
+use kiln_amdgpu::functions::{self, Calibration, Interface, Usage};
+use kiln_amdgpu::{Lowerer, Stage};
+use kiln_digest::{Digest, KeyBuilder};
+use kiln_job::Content;
+use kiln_plan::{Callee, FUNCTION_NAME, UnitId};
+use tokio::sync::OnceCell;
+
+use super::units::Units;
+use crate::session::{Session, SplitError};
+
+/// `None` if the toolchain can't have function units.
+pub async fn calibrate(
+    session: &Session<'_>,
+    lowerer: Lowerer<'_>,
+) -> Result<Option<Calibration>, SplitError> {
+    let trial = Content::in_memory(Calibration::trial(&session.link.target.triple).into());
+    let job = lowerer.lower(Stage::Generate { print_clobbers: true }, trial);
+    match session.produce(&job, "a trial of function units", Duration::from_secs(10)).await {
+        Ok((success, object)) => Ok(Calibration::read(&object, &success.diagnostics)),
+        Err(SplitError::JobFailed(failed)) if failed.failure.exit_code.is_some() => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+pub struct FunctionUnits<'a> {
+    units: &'a Units<'a>,
+    lowerer: Lowerer<'a>,
+    calibration: Calibration,
+    optimised: Vec<OnceCell<Optimised>>,
+    lowered: Vec<OnceCell<Lowered>>,
+    /// The most that any function behind a pointer uses.
+    indirect: OnceCell<Usage>,
+}
+
+struct Optimised {
+    text: Arc<str>,
+    digest: Digest,
+    /// For a function whose signature the optimiser was free to change.
+    interface: Option<Interface>,
+}
+
+struct Lowered {
+    object: Bytes,
+    usage: Usage,
+}
+
+impl<'a> FunctionUnits<'a> {
+    pub fn new(units: &'a Units<'a>, lowerer: Lowerer<'a>, calibration: Calibration) -> Self {
+        let (optimised, lowered) = units.sources.iter().map(|_| (OnceCell::new(), OnceCell::new())).unzip();
+        Self { units, lowerer, calibration, optimised, lowered, indirect: OnceCell::new() }
+    }
+
+    pub fn involve(&self, unit: UnitId) -> bool {
+        let planned = &self.units.plan.units[unit];
+        let calls_out = planned.calls_indirectly || !self.units.sources[unit].callees.is_empty();
+        planned.function().is_some() || (planned.kernels > 0 && calls_out)
+    }
+
+    pub async fn object(&self, unit: UnitId) -> Result<Bytes, SplitError> {
+        Ok(self.lowered(unit).await?.object.clone())
+    }
+
+    fn optimised(&self, unit: UnitId) -> BoxFuture<'_, Result<&Optimised, SplitError>> {
+        self.optimised[unit].get_or_try_init(move || self.optimise(unit)).boxed()
+    }
+
+    fn lowered(&self, unit: UnitId) -> BoxFuture<'_, Result<&Lowered, SplitError>> {
+        self.lowered[unit].get_or_try_init(move || self.generate(unit)).boxed()
+    }
+
+    async fn optimise(&self, unit: UnitId) -> Result<Optimised, SplitError> {
+        let (units, planned) = (self.units, &self.units.plan.units[unit]);
+        let mut appendix = String::new();
+        for callee in &units.sources[unit].callees {
+            if let Some(adapter) = &callee.adapter {
+                appendix.extend(
+                    self.optimised(callee.unit)
+                        .await?
+                        .interface
+                        .as_ref()
+                        .map(|it| it.adapter(&callee.name, adapter)),
+                );
+            }
+        }
+        let header = planned.function().and_then(|function| Some((function, units.plan.header(unit)?)));
+        if let Some((_, header)) = &header {
+            appendix += &functions::probes(planned, header)?;
+        }
+        let (success, text) =
+            units.run(unit, &self.lowerer.lower(Stage::Optimise, units.text(unit, appendix))).await?;
+        units.warn(unit, &success.diagnostics);
+        let text: Arc<str> = String::from_utf8_lossy(&text).into();
+        let open_to_change = header.filter(|(function, _)| !function.has_fixed_signature);
+        let interface = open_to_change.map(|(_, header)| Interface::read(&header, &text)).transpose()?;
+        Ok(Optimised { text, digest: success.outputs[0], interface })
+    }
+
+    async fn generate(&self, unit: UnitId) -> Result<Lowered, SplitError> {
+        let (units, planned) = (self.units, &self.units.plan.units[unit]);
+        let optimised = self.optimised(unit).await?;
+        let is_called = |callee: &&Callee| functions::calls_directly(&optimised.text, &callee.name);
+        let callees: Vec<&Callee> = units.sources[unit].callees.iter().filter(is_called).collect();
+        let cycle = |unit: UnitId| units.plan.units[unit].function().map(|function| function.cycle);
+        if callees.iter().any(|callee| cycle(callee.unit) == cycle(unit)) {
+            return Err(SplitError::Refused(format!(
+                "`{}` may call itself through other function units",
+                planned.name
+            )));
+        }
+        units.waited_for(unit, callees.iter().map(|callee| callee.unit));
+
+        // Only a kernel can wait for every function: a function may be one of them.
+        let is_kernel = planned.function().is_none();
+        let indirect = if is_kernel && planned.calls_indirectly {
+            Some(self.indirect(unit).await?.clone())
+        } else {
+            None
+        };
+        let mut stand_ins = Vec::new();
+        for callee in callees {
+            let mut usage = self.lowered(callee.unit).await?.usage.clone();
+            if let Some(indirect) = &indirect
+                && units.plan.units[callee.unit].calls_indirectly
+                && usage.resources.dynamic_stack != Some(false)
+            {
+                usage.resources.cover_registers(&indirect.resources);
+            }
+            stand_ins.push((callee.name.clone(), usage));
+        }
+
+        let (calibration, text) = (self.calibration, optimised.text.clone());
+        let fingerprint = KeyBuilder::new("stand-ins")
+            .digest(optimised.digest)
+            .text(&format!("{calibration:?} {stand_ins:?} {indirect:?}"))
+            .finish();
+        let generate = move || {
+            let text = calibration.with_stand_ins(&text, &stand_ins, indirect.as_ref());
+            if is_kernel { text.into() } else { functions::export_function(&text, FUNCTION_NAME).into() }
+        };
+        let stage =
+            Stage::Generate { print_clobbers: planned.function().is_some_and(|function| function.is_called) };
+        let job = self.lowerer.lower(stage, Content::Generated { fingerprint, generate: Arc::new(generate) });
+        let (success, object) = units.run(unit, &job).await?;
+        let (usage, diagnostics) = if is_kernel {
+            (Usage::default(), success.diagnostics)
+        } else {
+            Usage::read(&object, &success.diagnostics, FUNCTION_NAME)?
+        };
+        units.warn(unit, &diagnostics);
+        Ok(Lowered { object, usage })
+    }
+
+    async fn indirect(&self, caller: UnitId) -> Result<&Usage, SplitError> {
+        let units = &self.units.plan.units;
+        let escaping = || {
+            (0..units.len()).filter(|&unit| units[unit].function().is_some_and(|function| function.escapes))
+        };
+        self.units.waited_for(caller, escaping());
+        let find = async || {
+            let mut most = Usage::default();
+            for lowered in try_join_all(escaping().map(|unit| self.lowered(unit))).await? {
+                most.resources.cover_registers(&lowered.usage.resources);
+            }
+            Ok(most)
+        };
+        self.indirect.get_or_try_init(find).await
+    }
+}
