@@ -73,9 +73,14 @@ impl Llvm {
         key.bytes(program.as_os_str().as_encoded_bytes()).texts(args).text(input);
         self.memory.recall_or(key.finish(), |watched| {
             watched.add(&program);
+            for cuda in args.iter().filter_map(|word| word.strip_prefix("--cuda-path=")) {
+                watched.add(&Path::new(cuda).join("bin/ptxas"));
+            }
             let output = self.output(Command::new(&program).args(args), input.as_bytes())?;
-            if output.status.code().is_none() {
-                return Err(Error::Message(format!("{}: {}", program.display(), output.status)));
+            // A signal, or the loader's failure, says nothing lasting about the program.
+            if matches!(output.status.code(), None | Some(127)) {
+                let cause = format!("{}\n{}", output.status, String::from_utf8_lossy(&output.stderr));
+                return Err(Error::about(program.display())(cause.trim_end()));
             }
             Ok((
                 output.status.success(),

@@ -230,16 +230,9 @@ impl<'a> Plan<'a> {
     fn linker_words(&self) -> (Tool, Vec<String>) {
         let processor = self.gpu.id.processor();
         let (linker, words): (_, &[&str]) = match self.gpu.vendor {
-            Vendor::Amd => (
-                Tool::Lld,
-                &[
-                    "-m",
-                    "elf64_amdgpu",
-                    "--no-undefined",
-                    "-shared",
-                    "-plugin-opt=-amdgpu-internalize-symbols",
-                ],
-            ),
+            Vendor::Amd => {
+                (Tool::Lld, &["--no-undefined", "-shared", "-plugin-opt=-amdgpu-internalize-symbols"])
+            }
             Vendor::Nvidia => (Tool::NvlinkWrapper, &["-arch", processor]),
         };
         let options = [format!("mcpu={processor}"), format!("O{}", self.options.level)];

@@ -8,7 +8,7 @@
 use std::collections::HashSet;
 
 use crate::module::{Role, symbols};
-use crate::text::{edit_lines, inside, tokens};
+use crate::text::{edit_lines, inside, offset, tokens};
 use crate::{Error, Llvm, Module, Vendor};
 
 pub fn give_distinct_ids(mut modules: Vec<Module>, llvm: &Llvm) -> Result<Vec<Module>, Error> {
@@ -65,14 +65,22 @@ fn shift_calls(text: &str, shift: u32) -> Option<String> {
                 calls += 1;
                 buffers.insert(buffer.to_owned());
             }
-            [same, "=", "bitcast", .., buffer, "to", _, "addrspace", _] if is_buffer(buffer) => {
+            [same, "=", "bitcast", .., buffer, "to", "ptr", "addrspace", _]
+            | [same, "=", "getelementptr", .., buffer, ",", _, "0"]
+                if is_buffer(buffer) =>
+            {
                 buffers.insert(same.to_owned());
             }
-            ["store", "i32", number, ",", "ptr", "addrspace", _, buffer, ..] if is_buffer(buffer) => {
+            ["store", kind, ref rest @ ..] if kind == "i32" || kind.ends_with(" x i32>") => {
+                let comma = rest.iter().position(|word| *word == ",")?;
+                rest.get(comma + 4).filter(|pointer| is_buffer(pointer))?;
                 stores += 1;
-                let shifted = format!("%printf.number.{stores}");
-                let store = line.replacen(&format!("i32 {number},"), &format!("i32 {shifted},"), 1);
-                return Some(format!("  {shifted} = add i32 {number}, {shift}\n{store}"));
+                let (value, destination) = line.split_at(offset(line, rest[comma]));
+                let (value, name) = (&value[offset(line, rest[0])..], format!("%printf.{stores}"));
+                return Some(format!(
+                    "{}\n  store {kind} {name}{destination}",
+                    add(&name, kind, value, shift)
+                ));
             }
             _ => {}
         }
@@ -80,4 +88,13 @@ fn shift_calls(text: &str, shift: u32) -> Option<String> {
     });
     let declared = symbols(&text).any(|symbol| symbol == (Role::Needs, "@__printf_alloc"));
     (declared && calls == stores).then_some(text)
+}
+
+/// Instructions that define `name`. In a vector, the number is the first of several merged stores.
+fn add(name: &str, kind: &str, value: &str, shift: u32) -> String {
+    if kind == "i32" {
+        return format!("  {name} = add i32 {value}, {shift}");
+    }
+    let shifts = format!("  {name}.shifts = insertelement {kind} zeroinitializer, i32 {shift}, i32 0");
+    format!("{shifts}\n  {name} = add {kind} {value}, {name}.shifts")
 }
