@@ -42,7 +42,6 @@ struct KernelListing<'a> {
 struct Variable<'a> {
     name: &'a str,
     size: u64,
-    constant: bool,
 }
 
 impl<'a> TargetListing<'a> {
