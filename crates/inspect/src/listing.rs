@@ -50,9 +50,10 @@ impl<'a> TargetListing<'a> {
             code.object.kernels.iter().map(|kernel| KernelListing::new(code, kernel)).collect();
         let declared = code.object.printf_formats.iter().map(|format| format.text.as_str());
         let passed = kernels.iter().flat_map(|kernel| kernel.strings_for_printf.iter().copied());
-        let variables = code.exports().filter(|symbol| symbol.kind != SymbolKind::Function).map(|symbol| {
-            Variable { name: &symbol.name, size: symbol.size, constant: symbol.kind == SymbolKind::Constant }
-        });
+        let variables = code
+            .exports()
+            .filter(|symbol| symbol.kind != SymbolKind::Function)
+            .map(|symbol| Variable { name: &symbol.name, size: symbol.size });
         Self {
             target: &code.object.target,
             vendor: code.object.vendor,
