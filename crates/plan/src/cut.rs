@@ -10,7 +10,7 @@ use crate::metadata::Metadata;
 use crate::resolve::{PerSymbol, Program, SymbolId};
 use crate::unit::{Form, Members};
 use crate::variables::{Placement, can_move_to_sole_user};
-use crate::{FunctionUnit, Naming, Options, Unit, UnitId, UnitKind, lds, names};
+use crate::{Backend, FunctionUnit, Options, Unit, UnitId, UnitKind, lds, names};
 
 /// The attributes that the back end passes from a kernel down to its callees.
 const LAUNCH_ATTRIBUTES: [&str; 5] = [
@@ -30,7 +30,7 @@ pub struct Plan {
     pub(crate) placements: PerSymbol<Placement>,
     pub(crate) outlining: Option<PerSymbol<Outlining>>,
     pub(crate) function_units: HashMap<SymbolId, UnitId>,
-    pub(crate) naming: Naming,
+    pub(crate) backend: Backend,
     /// Names for the local symbols that more than one unit refers to.
     pub(crate) promoted_names: HashMap<SymbolId, String>,
 }
@@ -46,7 +46,7 @@ impl Plan {
         let outlining =
             options.function_units.then(|| functions::outline(&program, &facts, &placements)).flatten();
         let (function_units, promoted_names) = Default::default();
-        let (units, naming) = (Vec::new(), options.naming);
+        let (units, backend) = (Vec::new(), options.backend);
         let mut plan = Self {
             units,
             program,
@@ -55,7 +55,7 @@ impl Plan {
             placements,
             outlining,
             function_units,
-            naming,
+            backend,
             promoted_names,
         };
         let mut members = plan.make_code_units();
@@ -96,7 +96,7 @@ impl Plan {
                 bound.push(id);
             } else if program.is_kernel(id) {
                 units.push(Unit::new(UnitKind::Kernels, program.name(id), [id]));
-            } else if is_root {
+            } else if is_root && self.backend == Backend::Elf {
                 exports.entry(program.symbols[id].module).or_default().push(id);
             }
         }

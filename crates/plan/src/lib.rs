@@ -27,7 +27,7 @@ use std::sync::Arc;
 use kiln_ir::Module;
 
 pub use crate::cut::Plan;
-pub use crate::names::{FUNCTION_NAME, Naming, PLACEHOLDER_PREFIX, Renaming};
+pub use crate::names::{FUNCTION_NAME, PLACEHOLDER_PREFIX, Renaming};
 pub use crate::unit::{FunctionUnit, Ingredient, Unit, UnitId, UnitKind};
 pub use crate::write::{Callee, PRINTF_MARKER, UnitSource};
 
@@ -44,7 +44,17 @@ pub struct Input {
 pub struct Options {
     /// Make large callees units of their own, where that is safe.
     pub function_units: bool,
-    pub naming: Naming,
+    pub backend: Backend,
+}
+
+/// What the plan must allow for in the tools that follow it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backend {
+    /// Objects whose symbols can be renamed, linked by lld.
+    Elf,
+    /// Cubins, which keep the names that they are given. Their LTO makes all that is hidden
+    /// internal, and their linker drops every function that no kernel reaches.
+    Nvptx,
 }
 
 /// Why a link has to go `whole`.

@@ -11,10 +11,10 @@ use foldhash::{HashMap, HashSet};
 use kiln_digest::KeyBuilder;
 use kiln_ir::unescape;
 
-use crate::Plan;
 use crate::resolve::SymbolId;
 use crate::unit::{Form, Members};
 use crate::variables::Placement;
+use crate::{Backend, Plan};
 
 pub const PLACEHOLDER_PREFIX: &str = "__kiln_";
 
@@ -23,13 +23,6 @@ pub const FUNCTION_NAME: &str = "@__kiln_0_";
 
 /// No mangled name that LLVM treats as a library function is longer.
 const MAX_LIBRARY_NAME: usize = 32;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Naming {
-    Placeholders,
-    /// Whatever crosses units has its real name, for objects that can't be renamed.
-    Real,
-}
 
 /// The real name behind each of a unit's placeholders.
 #[derive(Clone, Debug, Default)]
@@ -68,10 +61,10 @@ pub fn promote(plan: &Plan) -> HashMap<SymbolId, String> {
     let mut names = HashMap::default();
     for &id in homes.filter(|&&id| program.global(id).linkage.is_local()) {
         let global = program.global(id);
-        let stem = match plan.naming {
-            Naming::Placeholders => global.name.to_string(),
+        let stem = match plan.backend {
+            Backend::Elf => global.name.to_string(),
             // Here the name is in the key, so it should stay put when its neighbours change.
-            Naming::Real => {
+            Backend::Nvptx => {
                 let mut key = KeyBuilder::new("promoted name");
                 match global.variable().filter(|variable| variable.constant).and(global.contents()) {
                     Some(contents) => key.digest(contents.digest()),
@@ -117,7 +110,7 @@ impl Plan {
                 _ => None,
             };
             let name = if !self.program.symbols[id].is_defined
-                || (self.naming == Naming::Real && form != Form::Copy)
+                || (self.backend == Backend::Nvptx && form != Form::Copy)
             {
                 real.to_owned()
             } else if let Some(rank) = lds_ranks.get(&id) {
@@ -148,7 +141,7 @@ impl Plan {
             .iter()
             .any(|prefix| name.starts_with(prefix));
         let is_unique = self.program.named(name).is_none_or(|named| named == id);
-        let is_shared = self.facts.of[id].escapes && self.naming == Naming::Real;
+        let is_shared = self.facts.of[id].escapes && self.backend == Backend::Nvptx;
         global.function().is_some()
             && is_unique
             && !is_shared

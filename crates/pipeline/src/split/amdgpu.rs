@@ -1,21 +1,16 @@
 //! Splits a link for an AMD GPU.
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use kiln_amdgpu::{Lowerer, Options, Refusal, Stage, UnitObject};
 use kiln_job::{Content, Method, Tool};
 use kiln_link::{Linked, Split};
-use kiln_plan::{Naming, UnitId, UnitKind};
+use kiln_plan::{Backend, UnitId, UnitKind};
 
 use super::function_units::{FunctionUnits, calibrate};
-use super::require_tools;
 use super::units::Units;
+use super::{link_objects, require_tools};
 use crate::index;
 use crate::session::{Session, SplitError, compute};
-
-/// The join ends its link, so it goes ahead of other links' lowering.
-pub const JOIN_ESTIMATE: Duration = Duration::from_secs(3600);
 
 impl From<Refusal> for SplitError {
     fn from(refusal: Refusal) -> Self {
@@ -52,18 +47,16 @@ async fn attempt(
     lowerer: Lowerer<'_>,
     function_units: &mut bool,
 ) -> Result<Linked, SplitError> {
-    require_tools(session, lowerer.method)?;
+    if lowerer.method == Method::Programs {
+        require_tools(session, &[Tool::LlvmAs, Tool::LlvmDis])?;
+    }
     let mut stages = Vec::new();
     let inputs = session
         .stage("index", &mut stages, index::inputs(session, lowerer.method, &lowerer.options.inputs))
         .await?;
 
     let plan = |function_units| {
-        Units::plan(
-            session,
-            inputs.clone(),
-            kiln_plan::Options { function_units, naming: Naming::Placeholders },
-        )
+        Units::plan(session, inputs.clone(), kiln_plan::Options { function_units, backend: Backend::Elf })
     };
     let mut units = session.stage("plan", &mut stages, plan(*function_units)).await?;
     let mut calibration = None;
@@ -97,7 +90,7 @@ async fn lower(
     let planned = &units.plan.units[unit];
     // Through the C interface, constructors would land in `.ctors`, where nothing looks for them.
     if planned.has_constructors() {
-        require_tools(units.session, Method::Programs)?;
+        require_tools(units.session, &[Tool::LlvmAs])?;
         lowerer.method = Method::Programs;
     }
     let (success, object) =
@@ -128,11 +121,5 @@ async fn join(
     let archive = archive
         .await?
         .map_err(|refusal| SplitError::Refused(format!("the join's check refused the split: {refusal}")))?;
-    // What the linker objects to here, such as an undefined symbol, no other split would mend.
-    units.session.run(&lowerer.link(archive), "the join", JOIN_ESTIMATE).await.map_err(|error| match error {
-        SplitError::JobFailed(failed) if failed.failure.exit_code.is_some() => {
-            SplitError::Unsplittable(failed.to_string())
-        }
-        other => other,
-    })
+    link_objects(units.session, &lowerer.link(archive)).await
 }

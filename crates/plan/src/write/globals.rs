@@ -6,10 +6,10 @@ use kiln_ir::{Function, Kind, Linkage, UnnamedAddress, Use, Variable, Visibility
 
 use super::Writer;
 use super::sink::Sink;
-use crate::lds;
 use crate::resolve::SymbolId;
 use crate::unit::Form;
 use crate::variables::Placement;
+use crate::{Backend, lds};
 
 impl Writer<'_> {
     pub(super) fn write_member(&self, sink: &mut Sink<'_>, member: usize) {
@@ -40,6 +40,7 @@ impl Writer<'_> {
             _ => "external ",
         };
         let visibility = match symbol.visibility {
+            _ if self.plan.backend == Backend::Nvptx => "",
             _ if symbol.is_defined && !symbol.is_exported => "hidden ",
             Visibility::Hidden => "hidden ",
             Visibility::Protected => "protected ",
