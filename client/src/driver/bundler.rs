@@ -191,11 +191,14 @@ fn habits(line: &CommandLine, step: &Step, memory: &Memory) -> Result<Habits> {
     let bundler = Path::new(&line.program);
     memory.recall_or(key("bundler's habits", bundler, &trial.arguments).finish(), |watched| {
         watched.add(bundler);
-        let written = trial.command().arg("-output=-").stdin(Stdio::null()).output();
+        let folder = process::temporary_folder()?;
+        let path = folder.path().join("bundle");
+        let output = OsString::from_iter(["-output=".as_ref(), path.as_os_str()]);
+        let written = trial.command().arg(output).stdin(Stdio::null()).output();
         let written = written.with_context(|| format!("cannot run {}", bundler.display()))?;
         ensure!(written.status.success(), "{}", String::from_utf8_lossy(&written.stderr).trim());
 
-        let file = Bytes::from(written.stdout);
+        let file = Bytes::from(fs::read(path)?);
         let entries = bundle::read(&file).context("the bundler's own output")?;
         let ids: Vec<_> = entries.entries().iter().map(|entry| entry.id.clone()).collect();
         ensure!(ids.len() == step.inputs.len(), "the bundler writes entries that kiln does not expect");

@@ -8,18 +8,15 @@ use anyhow::{Context, Result};
 use kiln_offload::embed::assemble;
 
 use super::files::{Files, Held};
-use super::plan::{is_temporary, temporary_in};
+use super::plan::{Plan, is_temporary};
 use crate::command::CommandLine;
 
 /// Returns `false` for a step that the real assembler must do, with its script in place.
-pub fn embed(step: &CommandLine, script: &[u8], files: &mut Files) -> Result<bool> {
+pub fn embed(step: &CommandLine, plan: &Plan, files: &mut Files) -> Result<bool> {
     let is_script = |word: &&_| Path::new(word).extension().is_some_and(|extension| extension == "mcin");
     let Some(script_path) = step.arguments.iter().find(is_script) else { return Ok(false) };
-    let included = script
-        .split(|&byte| byte == b'\n')
-        .find_map(|line| line.strip_prefix(b"  .incbin \"")?.strip_suffix(b"\""));
-    let bundle = included.and_then(|path| temporary_in(OsStr::from_bytes(path)));
-    let bundle = bundle.context("the driver does not show how it embeds the bundle")?;
+    let bundle = plan.bundle.as_deref().context("the driver does not show how it embeds the bundle")?;
+    let script = &plan.embedding_script[..];
 
     let words: Vec<_> = step.arguments.iter().map(|word| word.to_str().unwrap_or_default()).collect();
     if let ["-triple", triple, "-o", _, _, "--filetype=obj"]

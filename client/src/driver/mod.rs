@@ -60,7 +60,7 @@ pub fn follow(session: &Session, driver: &CommandLine, plan: &Plan) -> Result<Ex
         }
         let done = bundler::unbundle(step, &mut files)?
             || bundler::bundle(step, &mut files, &session.memory)?
-            || embedder::embed(step, &plan.embedding_script, &mut files)?;
+            || embedder::embed(step, plan, &mut files)?;
         if !done {
             files.run(step)?;
         }

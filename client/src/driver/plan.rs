@@ -22,6 +22,8 @@ pub struct Plan {
     pub steps: Vec<CommandLine>,
     /// The assembly that the driver would write for the object that embeds the bundle.
     pub embedding_script: Vec<u8>,
+    /// The file that the script includes.
+    pub bundle: Option<OsString>,
     pub warnings: Vec<u8>,
     pub configuration_files: Vec<OsString>,
 }
@@ -47,8 +49,12 @@ impl Plan {
                 plan.warnings.extend(line);
             } else if let Some(path) = line.strip_prefix(b"Configuration file: ") {
                 plan.configuration_files.push(OsStr::from_bytes(path.trim_ascii_end()).into());
+            } else if let Some(mut operand) = line.strip_prefix(b"  .incbin") {
+                let path = names.settle(&quoted_words(&mut operand)?.pop()?);
+                plan.embedding_script.extend([b"  .incbin \"", &path[..], b"\"\n"].concat());
+                plan.bundle = Some(OsString::from_vec(path));
             } else if line.starts_with(b"  .") || line.starts_with(b"__hip_") && line.ends_with(b":\n") {
-                plan.embedding_script.extend(names.settle(line));
+                plan.embedding_script.extend(line);
             } else if line.starts_with(b" ") {
                 return None;
             }
@@ -132,7 +138,7 @@ mod tests {
             |step: usize| plan.steps[step].arguments.iter().map(|word| word.as_bytes()).collect::<Vec<_>>();
         assert_eq!(words(0), [&b"-o=\0/a-0.o"[..], b"a \"b$\xff\n.o"]);
         assert_eq!(words(1), [&b"\0/a-0.o"[..], b"\0/b-2/c.o"]);
-        assert_eq!(plan.embedding_script, b"  .incbin \"\0/a-0-1.fb\"\n");
+        assert_eq!(plan.bundle.unwrap(), "\0/a-0-1.fb");
         assert_eq!(plan.warnings, b"c: warning: unused\n");
     }
 

@@ -1,5 +1,7 @@
 //! The JSON for `KILN_REPORT`. Scripts read it, so fields may be added but never changed.
 
+use std::time::Duration;
+
 use kiln_connection::LinkRecord;
 use kiln_link::{Route, TargetId, TargetReport};
 use serde::Serialize;
@@ -11,6 +13,9 @@ struct Report<'a> {
     output: &'a str,
     failed: bool,
     seconds: f64,
+    /// What the lowered units took, and the stages that run once for each target.
+    lowering_seconds: f64,
+    serial_seconds: f64,
     notes: &'a [String],
     targets: Vec<Target<'a>>,
 }
@@ -38,7 +43,7 @@ impl<'a> Summary<'a> {
     fn of(route: Route, reason: &'a str, reports: &[&TargetReport]) -> Self {
         let units: u32 = reports.iter().map(|report| report.units).sum();
         let lowered = reports.iter().map(|report| report.lowered).sum();
-        let saved: std::time::Duration = reports.iter().map(|report| report.time_saved).sum();
+        let saved: Duration = reports.iter().map(|report| report.time_saved).sum();
         Self {
             route,
             reason,
@@ -62,11 +67,15 @@ pub fn json(record: &LinkRecord, notes: &[String]) -> Vec<u8> {
             .collect(),
     });
     let reports: Vec<_> = record.targets.iter().map(|(_, report)| report).collect();
+    let lowered = reports.iter().flat_map(|report| &report.unit_reports).filter(|unit| unit.cause.is_some());
+    let stages = reports.iter().flat_map(|report| &report.stages);
     let report = Report {
         totals: Summary::of(record.route, &record.reason, &reports),
         output: &record.output,
         failed: record.failed,
         seconds: record.duration.as_secs_f64(),
+        lowering_seconds: lowered.map(|unit| unit.timing.duration).sum::<Duration>().as_secs_f64(),
+        serial_seconds: stages.map(|stage| stage.duration).sum::<Duration>().as_secs_f64(),
         notes,
         targets: targets.collect(),
     };

@@ -134,7 +134,7 @@ fn an_embedding_links_like_the_assemblers() {
         run(folder.path(), &format!("llvm-mc -triple {triple} --filetype=obj script -o theirs.o"));
         fs::write(folder.path().join("ours.o"), embed::assemble(SCRIPT, triple, b"bundle").unwrap()).unwrap();
         let [ours, theirs] = ["ours.o", "theirs.o"].map(|object| {
-            run(folder.path(), &format!("ld.lld -shared {object} -o out"));
+            run(folder.path(), &format!("ld.lld -shared --gc-sections {object} -o out"));
             let dump = run(folder.path(), "llvm-objdump -t -h -s -j .hip_fatbin -j .handles out");
             // AArch64's assembler marks data, which matters only among instructions.
             dump.lines().filter(|line| !line.ends_with("$d")).collect::<Vec<_>>().join("\n")
