@@ -16,6 +16,7 @@ use kiln_digest::Digest;
 use kiln_job::{Cache, CacheError, Record};
 
 use crate::export::{self, Transfer, TransferError};
+use crate::keys::keys_in;
 
 /// Where nothing is ever exported a build never ends, so past this its older half is forgotten.
 const MOST_KEYS: usize = 1 << 19;
@@ -108,7 +109,7 @@ impl BuildLog {
 }
 
 fn read_keys(path: &Path) -> io::Result<IndexSet<Digest>> {
-    Ok(if path.exists() { export::keys_in(&fs::read(path)?).collect() } else { IndexSet::new() })
+    Ok(if path.exists() { keys_in(&fs::read(path)?).collect() } else { IndexSet::new() })
 }
 
 fn write_keys<'a>(path: &Path, keys: impl IntoIterator<Item = &'a Digest>) -> io::Result<()> {

@@ -11,6 +11,7 @@ use tokio::sync::{Semaphore, watch};
 
 use crate::RemoteStore;
 use crate::entry::Entry;
+use crate::keys::parts_of;
 
 const UPLOADS_AT_ONCE: usize = 8;
 
@@ -55,12 +56,14 @@ impl RemoteCache {
         // The sender lives as long as `self`, so the wait cannot fail.
         let _ = self.0.uploads_pending.subscribe().wait_for(|pending| *pending == 0).await;
     }
+}
 
-    fn upload_later(&self, key: Digest, record: &Record, when: Upload) {
-        if !self.0.remote.takes_uploads() || !self.0.shared().insert(key) {
+impl Tiers {
+    fn upload_later(self: &Arc<Self>, key: Digest, record: &Record, when: Upload) {
+        if !self.remote.takes_uploads() || !self.shared().insert(key) {
             return;
         }
-        let (tiers, record) = (self.0.clone(), record.clone());
+        let (tiers, record) = (self.clone(), record.clone());
         tiers.uploads_pending.send_modify(|pending| *pending += 1);
         tokio::spawn(async move {
             if !tiers.upload(key, record, when).await {
@@ -69,17 +72,22 @@ impl RemoteCache {
             tiers.uploads_pending.send_modify(|pending| *pending -= 1);
         });
     }
-}
 
-impl Tiers {
     /// Blobs are read only once a slot is free, so a long queue holds little memory.
-    async fn upload(&self, key: Digest, record: Record, when: Upload) -> bool {
+    async fn upload(self: &Arc<Self>, key: Digest, record: Record, when: Upload) -> bool {
         let _slot = self.upload_slots.acquire().await;
         if !self.remote.takes_uploads() {
             return false;
         }
-        if when == Upload::IfAbsent && self.remote.has(key).await {
-            return true;
+        if when == Upload::IfAbsent {
+            if self.remote.has(key).await {
+                return true;
+            }
+            for part in parts_of(&*self.local, key).await {
+                if let Some(record) = self.local.record(part).await {
+                    self.upload_later(part, &record, Upload::IfAbsent);
+                }
+            }
         }
         let Ok(entry) = Entry::gather(&*self.local, key, record).await else { return false };
         self.remote.put(entry).await
@@ -98,7 +106,7 @@ impl Tiers {
 impl Cache for RemoteCache {
     async fn record(&self, key: Digest) -> Option<Record> {
         if let Some(record) = self.0.local.record(key).await {
-            self.upload_later(key, &record, Upload::IfAbsent);
+            self.0.upload_later(key, &record, Upload::IfAbsent);
             return Some(record);
         }
         let Some(entry) = self.0.remote.get(key).await else {
@@ -111,7 +119,7 @@ impl Cache for RemoteCache {
 
     async fn put_record(&self, key: Digest, record: Record) -> Result<Record, CacheError> {
         let winner = self.0.local.put_record(key, record).await?;
-        self.upload_later(key, &winner, Upload::Always);
+        self.0.upload_later(key, &winner, Upload::Always);
         Ok(winner)
     }
 

@@ -13,6 +13,7 @@ use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
 
 use crate::entry::{self, Entry, FORMAT_VERSION};
+use crate::keys::parts_of;
 
 const MAGIC: &[u8; 12] = b"kiln export\n";
 
@@ -33,7 +34,9 @@ pub struct TransferError {
 
 /// The file appears whole or not at all. Records that have been evicted are left out.
 pub async fn write(cache: &dyn Cache, mut keys: IndexSet<Digest>, path: &Path) -> io::Result<Transfer> {
-    add_parts(cache, &mut keys).await;
+    for key in keys.clone() {
+        keys.extend(parts_of(cache, key).await);
+    }
     keys.sort_unstable();
 
     let folder = path.parent().unwrap_or(path);
@@ -58,21 +61,6 @@ pub async fn write(cache: &dyn Cache, mut keys: IndexSet<Digest>, path: &Path) -
     file.flush().await?;
     staged.persist(path)?;
     Ok(Transfer { records, bytes: file.get_ref().metadata().await?.len() })
-}
-
-/// A link that was known whole never asked for its units, but the build after the next edit will.
-async fn add_parts(cache: &dyn Cache, keys: &mut IndexSet<Digest>) {
-    for key in keys.clone() {
-        let parts_key = kiln_job::parts_key(key);
-        if let Some(parts) = cache.record(parts_key).await {
-            keys.insert(parts_key);
-            keys.extend(keys_in(&parts.data));
-        }
-    }
-}
-
-pub fn keys_in(concatenated: &[u8]) -> impl Iterator<Item = Digest> {
-    concatenated.chunks(size_of::<Digest>()).filter_map(|key| key.try_into().ok())
 }
 
 /// Returns the file's keys too. Each entry is checked, so those before a damaged one are kept.

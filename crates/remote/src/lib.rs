@@ -7,6 +7,7 @@ mod build_log;
 mod cache;
 mod entry;
 mod export;
+mod keys;
 mod location;
 mod patience;
 mod store;
