@@ -194,7 +194,7 @@ fn under_its_own_name_it_uses_the_toolchain_beside_it_and_the_oldest_code_object
     {
         let words = ["a.o", option, &format!("--amdgpu-target={target}")];
         let report = shop.reported(&shop.clamp_link(Line::new(shop.path("bin/clamp-link")), &words));
-        report.assert_route(if version < 4 { "whole" } else { "split" });
+        report.assert_route(if version == 2 { "whole" } else { "split" });
         assert_eq!(shop.run_app(), 1);
         let header = stdout(&shop.run(&shop.line("llvm-readelf", "-h").arg(shop.extract(target))));
         let abi = header.lines().find_map(|line| line.trim().strip_prefix("ABI Version:")).unwrap();
