@@ -1,0 +1,105 @@
+//! Jobs on a Remote Execution engine.
+
+use std::fs;
+
+use kiln_harness::{Compiler, stderr};
+
+use crate::project::Machine;
+use crate::relay::Relay;
+use crate::servers::{Server, files_in, unused_address};
+
+const PROGRAMS: (&str, &str) = ("KILN_METHOD", "programs");
+
+impl Machine {
+    fn using(engine: impl std::fmt::Display) -> Self {
+        Self::new(&[("KILN_REAPI", &format!("grpc://{engine}"))])
+    }
+
+    /// Fails if any job went to kiln's own workers instead.
+    #[track_caller]
+    fn assert_engine_did_the_work(&self) {
+        let log = String::from_utf8_lossy(&self.read(self.kiln_dir().join("kilnd.log"))).into_owned();
+        assert!(self.counter("/engine_errors") == 0 && self.counter("/engine_jobs") >= 3, "{log}");
+    }
+}
+
+/// What a farm and an engine must match.
+pub fn local_code() -> u64 {
+    let local = Machine::new(&[PROGRAMS]);
+    local.build_from_nothing();
+    local.code()
+}
+
+/// The engine's bytes are `expected`, and its action cache then serves a fresh machine.
+fn assert_engine_works(address: impl std::fmt::Display, expected: u64) {
+    let first = Machine::using(&address);
+    first.build_from_nothing();
+    first.assert_engine_did_the_work();
+    assert_eq!(first.code(), expected);
+
+    let second = Machine::using(&address);
+    second.build().assert_lowered(0);
+    second.assert_engine_did_the_work();
+    assert_eq!(second.code(), expected);
+
+    // A result too large for one message.
+    second.edit("({ static int table[5 << 18] = {1}; table[p[0]]++; })");
+    second.link(&second.link_line().env("KILN_EXACT", "1")).assert_route("whole").assert_lowered(1);
+    second.assert_engine_did_the_work();
+    assert!(second.read("app").len() > 5 << 20);
+}
+
+#[test]
+fn an_engine_with_nothing_installed_gives_the_same_bytes() {
+    let engine = Server::buildbox(&[]);
+    assert_engine_works(engine.address, local_code());
+}
+
+/// `scripts/test-buildgrid` starts the engine and runs this.
+#[test]
+#[ignore = "needs an engine at TEST_ENGINE"]
+fn another_engine_gives_the_same_bytes() {
+    assert_engine_works(std::env::var("TEST_ENGINE").unwrap(), local_code());
+}
+
+#[test]
+fn a_cut_connection_lost_blobs_and_a_link_error_are_each_survived() {
+    let engine = Server::buildbox(&[]);
+    let relay = Relay::cutting_at("ExecuteResponse", engine.address);
+    let machine = Machine::using(relay.address);
+    machine.build_from_nothing();
+    assert!(relay.has_cut());
+
+    for blob in files_in(&engine.path("cache/cas/objects")) {
+        fs::remove_file(blob).unwrap();
+    }
+    machine.edit("3");
+    machine.build().assert_lowered(1);
+
+    machine.edit("absent()");
+    let output = machine.try_run(&machine.link_line().after(machine.kiln()));
+    assert!(!output.status.success());
+    assert_eq!(stderr(&output).matches("symbol: absent()").count(), 1, "{}", stderr(&output));
+    machine.assert_engine_did_the_work();
+}
+
+#[test]
+fn nvidia_jobs_run_on_an_engine_too() {
+    // `clang-nvlink-wrapper` starts NVIDIA's programs itself, with the worker's C library.
+    let engine = Server::buildbox(&["/usr/lib:/lib", "/usr/lib64:/lib64"]);
+    let url = format!("grpc://{}", engine.address);
+    let [local, remote] = [PROGRAMS, ("KILN_REAPI", &url)]
+        .map(|variable| Machine::with_compiler(Compiler::cuda(), &[variable]));
+    local.build_from_nothing();
+    remote.build_from_nothing();
+    remote.assert_engine_did_the_work();
+    assert_eq!(remote.code(), local.code());
+}
+
+#[test]
+fn without_its_engine_the_daemon_does_the_work() {
+    let machine = Machine::using(unused_address());
+    machine.build_from_nothing();
+    assert!(machine.counter("/engine_errors") > 0);
+    assert_eq!(machine.counter("/engine_jobs"), 0);
+}

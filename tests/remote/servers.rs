@@ -1,0 +1,130 @@
+//! Real servers, each with a folder and a loopback port of its own.
+
+use std::fs::{self, File};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+
+use kiln_harness::{program, wait_for};
+use tempfile::TempDir;
+
+pub const S3_LOGIN: [(&str, &str); 2] =
+    [("AWS_ACCESS_KEY_ID", "tester"), ("AWS_SECRET_ACCESS_KEY", "not-a-secret")];
+
+/// Killed when dropped.
+pub struct Process(pub Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub struct Server {
+    _process: Process,
+    pub address: SocketAddr,
+    folder: TempDir,
+}
+
+pub fn unused_address() -> SocketAddr {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
+}
+
+impl Server {
+    /// `command` is given the address, and the folder that it will run in.
+    pub fn start(command: impl FnOnce(SocketAddr, &Path) -> Command) -> Self {
+        let (address, folder) = (unused_address(), TempDir::new().unwrap());
+        let log_path = folder.path().join("log");
+        let log = File::create(&log_path).unwrap();
+        let mut command = command(address, folder.path());
+        command.current_dir(&folder).stdout(log.try_clone().unwrap()).stderr(log);
+        let mut process = Process(command.spawn().unwrap());
+        wait_for("a server to listen", || {
+            assert!(
+                process.0.try_wait().unwrap().is_none(),
+                "{command:?}: {:?}",
+                fs::read_to_string(&log_path)
+            );
+            TcpStream::connect(address).ok()
+        });
+        Self { _process: process, address, folder }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// With the bucket `kiln`.
+    pub fn minio() -> Self {
+        let server = Self::start(|address, folder| {
+            fs::create_dir_all(folder.join("data/kiln")).unwrap();
+            let mut minio = Command::new(program("minio"));
+            minio.args(["server", "--certs-dir=certs", "--address", &address.to_string(), "data"]);
+            minio.envs([("MINIO_ROOT_USER", S3_LOGIN[0].1), ("MINIO_ROOT_PASSWORD", S3_LOGIN[1].1)]);
+            minio.envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off")]);
+            minio
+        });
+        wait_for("MinIO to be ready", || {
+            fs::read_to_string(server.path("log")).ok().filter(|log| log.contains("API: "))
+        });
+        server
+    }
+
+    /// `/put` takes GET and PUT with a bearer token, and `/files` shows the same to anyone.
+    /// `/dav` is WebDAV with a password, and makes no folder unasked.
+    pub fn nginx() -> Self {
+        Self::start(|address, folder| {
+            let config = format!(
+                "load_module /usr/lib/nginx/modules/ngx_http_dav_ext_module.so;
+                 daemon off; master_process off; pid pid; error_log stderr;
+                 events {{}}
+                 http {{
+                   access_log off;
+                   client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
+                   server {{
+                     listen {address}; root .;
+                     location /put/ {{
+                       if ($http_authorization != 'Bearer letmein') {{ return 403; }}
+                       dav_methods PUT; create_full_put_path on;
+                     }}
+                     location /files/ {{ alias put/; }}
+                     location /dav/ {{
+                       auth_basic kiln; auth_basic_user_file users;
+                       dav_methods PUT MKCOL; dav_ext_methods PROPFIND;
+                     }}
+                   }}
+                 }}"
+            );
+            fs::write(folder.join("nginx.conf"), config).unwrap();
+            fs::write(folder.join("users"), "ci:{PLAIN}p@ss").unwrap();
+            fs::create_dir(folder.join("dav")).unwrap();
+            let mut nginx = Command::new("/usr/sbin/nginx");
+            nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder);
+            nginx
+        })
+    }
+
+    /// Its actions see nothing of this machine's files but `mounts`.
+    pub fn buildbox(mounts: &[&str]) -> Self {
+        Self::start(|address, folder| {
+            let mut casd = Command::new(program("buildbox-casd"));
+            casd.arg(format!("--bind={address}")).args([
+                "--quota-high=4G",
+                "--jobs=2",
+                "--cache-failures=false",
+            ]);
+            casd.arg(format!("--buildbox-run={}", program("buildbox-run").display()));
+            casd.arg("--runner-arg=--staging-mode=copy-or-link");
+            casd.args(mounts.iter().map(|mount| format!("--runner-arg=--ro-bind-mount={mount}")))
+                .arg(folder.join("cache"));
+            casd
+        })
+    }
+}
+
+/// Every file under a folder.
+pub fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
+}
