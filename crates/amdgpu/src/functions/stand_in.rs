@@ -79,10 +79,10 @@ impl Calibration {
     }
 
     /// A module that uses all that function units rely on, for [`crate::Stage::Generate`].
-    pub fn trial(triple: &str) -> String {
+    pub fn trial(preamble: &str) -> String {
         let (name, lds_size) = (Self::NAME, Self::LDS_SIZE);
         let module = format!(
-            "target triple = \"{triple}\"\n\
+            "{preamble}\
              @lds = external hidden addrspace(3) global [64 x i32], align 16, !absolute_symbol !{{i32 1024, i32 1025}}\n\
              declare hidden void {name}() nounwind\n\
              define hidden void @user() noinline norecurse nounwind {{\n  \

@@ -61,7 +61,7 @@ async fn attempt(
     let mut units = session.stage("plan", &mut stages, plan(*function_units)).await?;
     let mut calibration = None;
     if units.plan.has_function_units() {
-        calibration = calibrate(session, lowerer).await?;
+        calibration = calibrate(&units, lowerer).await?;
         if calibration.is_none() {
             units = plan(false).await?;
         }

@@ -16,16 +16,13 @@ use kiln_plan::{Callee, FUNCTION_NAME, UnitId};
 use tokio::sync::OnceCell;
 
 use super::units::Units;
-use crate::session::{Session, SplitError};
+use crate::session::SplitError;
 
 /// `None` if the toolchain can't have function units.
-pub async fn calibrate(
-    session: &Session<'_>,
-    lowerer: Lowerer<'_>,
-) -> Result<Option<Calibration>, SplitError> {
-    let trial = Content::in_memory(Calibration::trial(&session.link.target.triple).into());
+pub async fn calibrate(units: &Units<'_>, lowerer: Lowerer<'_>) -> Result<Option<Calibration>, SplitError> {
+    let trial = Content::in_memory(Calibration::trial(&units.plan.preamble()).into());
     let job = lowerer.lower(Stage::Generate { print_clobbers: true }, trial);
-    match session.produce(&job, "a trial of function units", Duration::from_secs(10)).await {
+    match units.session.produce(&job, "a trial of function units", Duration::from_secs(10)).await {
         Ok((success, object)) => Ok(Calibration::read(&object, &success.diagnostics)),
         Err(SplitError::JobFailed(failed)) if failed.failure.exit_code.is_some() => Ok(None),
         Err(error) => Err(error),

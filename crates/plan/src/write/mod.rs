@@ -66,6 +66,14 @@ impl Plan {
         }
     }
 
+    /// The lines that open every unit, and name its target.
+    pub fn preamble(&self) -> String {
+        let (layout, triple) = (&self.metadata.data_layout, &self.metadata.triple);
+        format!(
+            "source_filename = \"ld-temp.o\"\ntarget datalayout = \"{layout}\"\ntarget triple = \"{triple}\"\n"
+        )
+    }
+
     pub fn text(&self, unit: UnitId) -> String {
         Writer::new(self, &self.units[unit]).0.write(Mode::Text)
     }
@@ -106,11 +114,7 @@ impl<'a> Writer<'a> {
     }
 
     fn write(&self, mode: Mode) -> String {
-        let (program, metadata) = (&self.plan.program, &self.plan.metadata);
-        let mut header = format!(
-            "source_filename = \"ld-temp.o\"\ntarget datalayout = \"{}\"\ntarget triple = \"{}\"\n",
-            metadata.data_layout, metadata.triple
-        );
+        let (program, mut header) = (&self.plan.program, self.plan.preamble());
         if matches!(self.unit.kind, UnitKind::Data) {
             header.extend(
                 program
