@@ -73,9 +73,10 @@ const TAKE_A_VALUE: &[&str] = &[
     "opt-remarks-format",
     "reproduce",
 ];
-/// Parts of the names of options that write files or load code.
+/// Parts of the names of options that write files, print remarks or load code.
 const WRITE_OR_LOAD: &[&str] = &[
     "save-temps",
+    "pass-remarks",
     "remarks-file",
     "remarks-output",
     "time-trace",

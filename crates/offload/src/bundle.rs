@@ -60,6 +60,8 @@ fn read_table(file: &Bytes) -> Result<Vec<Entry>, Error> {
     let mut entries = Vec::new();
     for _ in 0..within(table.integer(8)?, MOST_ENTRIES, "the number of entries in an offload bundle")? {
         let (offset, size) = (table.integer(8)?, table.integer(8)?);
+        // LLVM 15 does not pad the file out to an empty entry at its end.
+        let offset = if size == 0 { 0 } else { offset };
         let id_length = within(table.integer(8)?, LONGEST_ID, "the length of an offload bundle's ID")?;
         entries
             .push(Entry { id: table.text(id_length)?.to_owned(), data: slice(file, offset, size, FORMAT)? });
