@@ -6,6 +6,8 @@
 
 use kiln_ir::{Signature, split_list, split_words};
 
+use kiln_plan::Unit;
+
 use super::{PROBE_PREFIX, header_line};
 use crate::Refusal;
 
@@ -21,13 +23,14 @@ pub struct Interface {
 
 impl Interface {
     /// `original` is the function's header, and `optimised` its unit with the probes.
-    pub fn read(original: &str, optimised: &str) -> Result<Self, Refusal> {
-        let interface = Signature::parse(original).and_then(|original| Self::find(&original, optimised));
+    pub fn read(unit: &Unit, original: &str, optimised: &str) -> Result<Self, Refusal> {
+        let interface =
+            Signature::parse(original).and_then(|original| Self::find(unit, &original, optimised));
         interface
             .ok_or_else(|| Refusal("the optimiser changed a call in a way that kiln can't follow".into()))
     }
 
-    fn find(before: &Signature<'_>, optimised: &str) -> Option<Self> {
+    fn find(unit: &Unit, before: &Signature<'_>, optimised: &str) -> Option<Self> {
         let name = format!("@{}", before.name);
         let after = Signature::parse(header_line(optimised, &name)?.strip_prefix("define internal ")?)?;
         let group = split_words(after.rest).find(|word| word.starts_with('#'))?;
@@ -42,11 +45,18 @@ impl Interface {
             before.parameters.iter().enumerate().map(|(index, p)| format!("{} %in.{index}", p.value_type));
         let parameters: Vec<String> = parameters.collect();
         let body = adapter_body(optimised, &name, &parameters, before.result_type())?;
+        // In one module, alias analysis sees that a callee leaves its caller's variables alone. Of a
+        // declaration it believes that only with both of these.
+        let isolation = match (unit.calls_indirectly, may_synchronise(optimised, attributes)) {
+            (true, _) => "",
+            (false, true) => " nocallback",
+            (false, false) => " nocallback nosync",
+        };
         let (until_name, from_name) = body.split_once(&name)?;
         Some(Self {
             declaration: (
                 after.result.into(),
-                format!("({}) unnamed_addr {attributes}", declared.join(", ")),
+                format!("({}) unnamed_addr {attributes}{isolation}", declared.join(", ")),
             ),
             adapter: (
                 before.result.into(),
@@ -62,6 +72,16 @@ impl Interface {
         let (declaration, header) = (named(&self.declaration, name), named(&self.adapter, adapter));
         format!("declare hidden {declaration}\ndefine internal {header} {{\n{}}}\n", named(&self.body, name))
     }
+}
+
+/// By the language reference's rule. LLVM's own inference gives up at any atomic, even a relaxed one.
+fn may_synchronise(optimised: &str, attributes: &str) -> bool {
+    // What is hidden is another function unit, of which nothing is known here.
+    const SIGNS: [&str; 8] =
+        [" fence ", " acquire", " release", " acq_rel", " seq_cst", " volatile ", " asm ", " hidden "];
+    let mut functions = optimised.split("\nde").skip(1).filter(|function| !function.contains(PROBE_PREFIX));
+    split_words(attributes).any(|word| word == "convergent")
+        || functions.any(|text| SIGNS.iter().any(|sign| text.contains(sign)))
 }
 
 fn adapter_body(optimised: &str, name: &str, parameters: &[String], result_type: &str) -> Option<String> {

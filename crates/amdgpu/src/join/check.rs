@@ -68,7 +68,7 @@ pub(super) fn check<'a>(parts: &'a [Part<'a>]) -> Result<(), Refusal> {
                     shortfall(&reserved, graph.needs[home].as_ref(), call).filter(|_| home != index)
                 {
                     return Err(refuse(format!(
-                        "reserves too little {what} for `{}`",
+                        "has too little for `{}`: {what}",
                         String::from_utf8_lossy(name)
                     )));
                 }
@@ -79,20 +79,20 @@ pub(super) fn check<'a>(parts: &'a [Part<'a>]) -> Result<(), Refusal> {
 }
 
 fn shortfall(reserved: &Resources, needed: Option<&Resources>, call: Call) -> Option<&'static str> {
-    let Some(needed) = needed else { return Some("of everything, as far as kiln can tell,") };
+    let Some(needed) = needed else { return Some("nothing says what it needs") };
     // A callee behind a pointer has its frame on the dynamic stack.
     let is_direct = call == Call::Direct;
     let shortfalls = [
-        (reserved.vgprs < needed.vgprs, "in VGPRs"),
-        (reserved.agprs < needed.agprs, "in AGPRs"),
-        (reserved.sgprs + OPTIONAL_SGPRS < needed.sgprs, "in SGPRs"),
+        (reserved.vgprs < needed.vgprs, "VGPRs"),
+        (reserved.agprs < needed.agprs, "AGPRs"),
+        (reserved.sgprs + OPTIONAL_SGPRS < needed.sgprs, "SGPRs"),
         (reserved.lds < needed.lds, "LDS"),
         (
             is_direct && (reserved.stack < needed.stack || reserved.dynamic_stack < needed.dynamic_stack),
             "stack",
         ),
-        (reserved.wavefront_size != needed.wavefront_size, "in lanes"),
-        (!reserved.hidden_arguments.is_superset(&needed.hidden_arguments), "in hidden arguments"),
+        (reserved.wavefront_size != needed.wavefront_size, "wave size"),
+        (!reserved.hidden_arguments.is_superset(&needed.hidden_arguments), "hidden arguments"),
     ];
     shortfalls.into_iter().find_map(|(is_short, what)| is_short.then_some(what))
 }

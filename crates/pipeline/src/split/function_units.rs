@@ -98,7 +98,8 @@ impl<'a> FunctionUnits<'a> {
         units.warn(unit, &success.diagnostics);
         let text: Arc<str> = String::from_utf8_lossy(&text).into();
         let open_to_change = header.filter(|(function, _)| !function.has_fixed_signature);
-        let interface = open_to_change.map(|(_, header)| Interface::read(&header, &text)).transpose()?;
+        let interface =
+            open_to_change.map(|(_, header)| Interface::read(planned, &header, &text)).transpose()?;
         Ok(Optimised { text, digest: success.outputs[0], interface })
     }
 
