@@ -1,0 +1,7 @@
+//! The index, the planner and the join, driven directly with a real toolchain.
+
+mod generator;
+mod host_programs;
+mod index;
+mod join_check;
+mod workbench;
