@@ -29,6 +29,7 @@ pub struct Daemon {
     pub remote: Option<Arc<RemoteCache>>,
     pub engine: Option<Arc<RemoteExecutor>>,
     pub scheduler: Arc<Scheduler>,
+    pub executor: Arc<dyn Executor>,
     pub pipeline: Pipeline,
     pub counters: Arc<Counters>,
     pub history: History,
@@ -59,7 +60,8 @@ impl Daemon {
         let executor = Arc::new(Merging::new(executor, counters.clone()));
 
         Ok(Self {
-            pipeline: Pipeline::new(executor, cache),
+            pipeline: Pipeline::new(executor.clone(), cache),
+            executor,
             history: History::new(config.dir.join("history")),
             activity: Activity::new(),
             changed: Notify::new(),

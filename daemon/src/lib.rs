@@ -14,6 +14,7 @@ mod options;
 mod scheduler;
 mod service;
 mod status;
+mod throughput;
 
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -27,6 +28,8 @@ use crate::daemon::Daemon;
 use crate::lifetime::Claim;
 use crate::listen::Network;
 pub use crate::options::Options;
+pub use crate::scheduler::{Replay, replay};
+pub use crate::throughput::jobs_per_second;
 
 pub fn main() -> ExitCode {
     let options = Options::parse();

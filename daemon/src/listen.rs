@@ -61,7 +61,7 @@ impl Network {
         Ok(Some(Self { address, server, gate }))
     }
 
-    pub async fn listen(mut self, daemon: &Arc<Daemon>) -> Result<()> {
+    pub async fn listen(mut self, daemon: &Arc<Daemon>) -> Result<SocketAddr> {
         let listener = TcpListener::bind(self.address).await;
         let listener = listener.with_context(|| format!("cannot listen on {}", self.address))?;
         let address = listener.local_addr()?;
@@ -70,7 +70,7 @@ impl Network {
         let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
         tokio::spawn(self.server.add_routes(routes).serve_with_incoming(incoming));
         tracing::info!(%address, "listening");
-        Ok(())
+        Ok(address)
     }
 }
 

@@ -1,8 +1,10 @@
 //! The executor that runs jobs on workers. The policy decides; this file keeps the clock, tells
 //! the workers, and wakes whoever waits.
 
+mod handles;
 mod policy;
 mod queue;
+mod replay;
 mod transfer;
 
 use std::collections::{BTreeMap, HashMap};
@@ -22,9 +24,11 @@ use kiln_store::Store;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
+pub use self::handles::{ClientHandle, WorkerHandle};
 use self::policy::{Decision, Policy, WorkerId, WorkerKind};
 pub use self::queue::{ClientId, Share};
 use self::queue::{JobId, JobSpec, Place};
+pub use self::replay::{Replay, replay};
 use crate::counters::Counters;
 use crate::lock;
 
@@ -319,76 +323,6 @@ impl Drop for Submitted<'_> {
             state.fail(self.id, ExecuteError::Lost("cancelled".into()), self.scheduler.born.elapsed());
             self.scheduler.counters.update(|totals| totals.jobs_cancelled += 1);
             self.scheduler.submitted.notify_one();
-        }
-    }
-}
-
-/// A command, for as long as it is connected.
-pub struct ClientHandle {
-    scheduler: Arc<Scheduler>,
-    pub id: ClientId,
-    share: Option<Share>,
-}
-
-impl ClientHandle {
-    pub fn set_slots(&self, slots: usize) {
-        let share = self.share.map(|share| Share { slots: slots.max(1), ..share });
-        self.scheduler.change(|state, _| state.policy.connect(self.id, share));
-    }
-
-    /// How many local slots it could use.
-    pub fn demand(&self) -> usize {
-        self.share.map_or(0, |share| lock(&self.scheduler.state).policy.demand(self.id).min(share.jobs))
-    }
-}
-
-impl Drop for ClientHandle {
-    fn drop(&mut self) {
-        self.scheduler.change(|state, _| state.policy.disconnect(self.id));
-    }
-}
-
-/// A worker's lease. When it is dropped, the worker's jobs are lost.
-pub struct WorkerHandle {
-    scheduler: Arc<Scheduler>,
-    id: WorkerId,
-    local: bool,
-}
-
-impl WorkerHandle {
-    pub fn answer(&self, job: u64, answer: Answer) {
-        let job = JobId(job);
-        self.scheduler.change(|state, now| {
-            let end = if matches!(answer, Answer::Lost(_)) { Policy::lose } else { Policy::finish };
-            if end(&mut state.policy, job, self.id, now) {
-                state.wake(job, Ok((self.name(state), answer)));
-            }
-        });
-    }
-
-    pub fn drain(&self) {
-        self.scheduler.change(|state, now| {
-            state.workers.entry(self.id).and_modify(|worker| worker.status.draining = true);
-            state.policy.drain(self.id, now);
-        });
-    }
-
-    fn name(&self, state: &State) -> String {
-        state.workers.get(&self.id).map(|worker| worker.status.name.clone()).unwrap_or_default()
-    }
-}
-
-impl Drop for WorkerHandle {
-    fn drop(&mut self) {
-        self.scheduler.change(|state, now| {
-            let cause = format!("the worker {} went away", self.name(state));
-            for job in state.policy.leave(self.id, now) {
-                state.wake(job, Err(ExecuteError::Lost(cause.clone())));
-            }
-            state.workers.remove(&self.id);
-        });
-        if self.local {
-            self.scheduler.has_local_worker.send_replace(false);
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::fs;
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
 
@@ -26,91 +26,83 @@ impl Need {
     }
 }
 
-pub struct Admission {
-    state: Mutex<State>,
-    memory: u64,
-    changed: Notify,
-}
+pub struct Admission(Mutex<State>);
 
-#[derive(Default)]
 struct State {
+    free_memory: u64,
+    all_memory: u64,
     slots: usize,
     running: usize,
-    reserved: u64,
-    line: VecDeque<u64>,
-    next_ticket: u64,
+    line: VecDeque<Arc<Ticket>>,
+}
+
+struct Ticket {
+    memory: u64,
+    admitted: Notify,
 }
 
 /// A place in the line, and then a slot. Dropping it gives up either.
 pub struct Slot<'a> {
     admission: &'a Admission,
-    ticket: u64,
-    reserved: Option<u64>,
+    ticket: Arc<Ticket>,
 }
 
 impl Admission {
     pub fn new(slots: usize, memory: u64) -> Self {
-        Self {
-            state: State { slots, ..State::default() }.into(),
-            memory: memory.max(1),
-            changed: Notify::new(),
-        }
+        let memory = memory.max(1);
+        Self(
+            State { free_memory: memory, all_memory: memory, slots, running: 0, line: VecDeque::new() }
+                .into(),
+        )
     }
 
     pub fn slots(&self) -> usize {
-        lock(&self.state).slots
+        lock(&self.0).slots
     }
 
     pub fn resize(&self, slots: usize) {
-        lock(&self.state).slots = slots;
-        self.changed.notify_waiters();
+        self.change(|state| state.slots = slots);
     }
 
     pub async fn admit(&self, need: Need) -> Slot<'_> {
         let memory = match need {
-            Need::Memory(memory) => memory.min(self.memory),
-            Need::WholeMachine => self.memory,
+            Need::Memory(memory) => memory,
+            Need::WholeMachine => u64::MAX,
         };
-        let mut slot = Slot { admission: self, ticket: lock(&self.state).join(), reserved: None };
-        loop {
-            let changed = self.changed.notified();
-            if lock(&self.state).start(slot.ticket, memory, self.memory) {
-                slot.reserved = Some(memory);
-                self.changed.notify_waiters();
-                return slot;
-            }
-            changed.await;
-        }
-    }
-}
-
-impl State {
-    fn join(&mut self) -> u64 {
-        self.next_ticket += 1;
-        self.line.push_back(self.next_ticket);
-        self.next_ticket
+        let ticket =
+            Arc::new(Ticket { memory: memory.min(lock(&self.0).all_memory), admitted: Notify::new() });
+        let slot = Slot { admission: self, ticket: ticket.clone() };
+        self.change(|state| state.line.push_back(ticket));
+        slot.ticket.admitted.notified().await;
+        slot
     }
 
-    fn start(&mut self, ticket: u64, memory: u64, budget: u64) -> bool {
-        let fits = self.running < self.slots && memory <= budget - self.reserved;
-        if !fits || self.line.front() != Some(&ticket) {
-            return false;
+    /// Applies an event, and starts the jobs that then fit.
+    fn change(&self, event: impl FnOnce(&mut State)) {
+        let state = &mut *lock(&self.0);
+        event(state);
+        while state.running < state.slots
+            && let Some(first) = state.line.front().filter(|first| first.memory <= state.free_memory)
+        {
+            state.running += 1;
+            state.free_memory -= first.memory;
+            first.admitted.notify_one();
+            state.line.pop_front();
         }
-        self.line.pop_front();
-        self.running += 1;
-        self.reserved += memory;
-        true
     }
 }
 
 impl Drop for Slot<'_> {
     fn drop(&mut self) {
-        let mut state = lock(&self.admission.state);
-        match self.reserved {
-            Some(memory) => (state.running, state.reserved) = (state.running - 1, state.reserved - memory),
-            None => state.line.retain(|&ticket| ticket != self.ticket),
-        }
-        self.admission.changed.notify_waiters();
+        self.admission.change(|state| {
+            match state.line.iter().position(|other| Arc::ptr_eq(other, &self.ticket)) {
+                Some(place) => drop(state.line.remove(place)),
+                None => {
+                    state.running -= 1;
+                    state.free_memory += self.ticket.memory;
+                }
+            }
+        });
     }
 }
 

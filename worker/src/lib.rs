@@ -33,7 +33,6 @@ use crate::scratch::Scratch;
 pub use crate::service::{Logging, termination};
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
-const CONNECT_PATIENCE: Duration = Duration::from_secs(3);
 
 pub fn main() -> ExitCode {
     if let Some(end) = child::main() {
@@ -95,7 +94,7 @@ async fn serve_farm(config: &Config, options: Options, scratch: Scratch, memory:
     let mut last_problem = String::new();
     while !*draining.borrow() {
         let session = async {
-            let transport = server.connect(CONNECT_PATIENCE).await?;
+            let transport = server.connect().await?;
             session::serve(transport, hello.clone(), &runner, draining.clone()).await
         };
         let problem = match session.await {

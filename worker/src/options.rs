@@ -1,7 +1,7 @@
 //! The worker's command line.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use kiln_config::Size;
@@ -61,7 +61,7 @@ impl Toolchains {
             let with_cuda = self.cuda.iter().filter(|_| has_wrapper).map(|cuda| Some(cuda.as_path()));
             for cuda in [None].into_iter().chain(with_cuda) {
                 let toolchain = Toolchain::discover(bin, cuda, &Memory::none())?;
-                tracing::info!(id = %toolchain.id(), bin = %bin.display(), ?cuda, "offering a toolchain");
+                tracing::info!(id = %toolchain.id(), bin = %bin.display(), cuda = cuda.and_then(Path::to_str), "offering a toolchain");
                 toolchains.push(toolchain);
             }
         }

@@ -18,6 +18,16 @@ use crate::resident::Residents;
 use crate::scratch::Scratch;
 use crate::{allowed, lock, programs};
 
+/// As LLVM, C++, the C library, the loader and Rust put it.
+const OUT_OF_MEMORY: [&str; 6] = [
+    "out of memory",
+    "bad_alloc",
+    "Cannot allocate memory",
+    "cannot map zero-fill",
+    "failed to map segment",
+    "memory allocation of",
+];
+
 pub struct Job {
     pub toolchain: ToolchainId,
     pub action: Action,
@@ -143,15 +153,18 @@ impl Verdict {
 
     /// The kernel kills such a process without a word.
     fn ran_out_of_memory(&self) -> bool {
-        let phrases =
-            ["out of memory", "bad_alloc", "Cannot allocate memory", "memory allocation of", "failed to map"];
         self.outputs.as_ref().is_err_and(|status| status.signal() == Some(Signal::KILL.as_raw()))
-            || self.failed_saying(&phrases).is_some()
+            || self.failed_saying(&OUT_OF_MEMORY).is_some()
     }
 
     /// A failure that another machine would not have.
     fn machine_fault(&self) -> Option<Stop> {
-        let phrases = [child::FAULT, "No space left on device", "Disk quota exceeded"];
+        let phrases = [
+            child::FAULT,
+            "error while loading shared libraries",
+            "No space left on device",
+            "Disk quota exceeded",
+        ];
         let forbidden = || self.failed_saying(&["Permission denied", "Could not find incbin file"]);
         self.failed_saying(&phrases).map(Stop::Lost).or_else(|| forbidden().map(Stop::Refused))
     }

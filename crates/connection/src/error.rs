@@ -7,12 +7,14 @@ use std::path::Path;
 use kiln_proto::Malformed;
 use tonic::{Code, Status};
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum ConnectionError {
     #[error("cannot reach {address}: {cause}")]
     Unreachable { address: String, cause: String },
     #[error("the connection to the daemon broke: {0}")]
     Broken(String),
+    #[error("the daemon does not answer")]
+    Silent,
     /// A token, a role or a version is wrong: someone must mend a setting.
     #[error("the daemon refused the call: {0}")]
     Denied(String),
@@ -27,10 +29,6 @@ impl ConnectionError {
     pub(crate) fn io(path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |error| Self::Failed(format!("{}: {error}", path.display()))
     }
-
-    pub(crate) fn silent() -> Self {
-        Self::Failed("the daemon does not answer".into())
-    }
 }
 
 impl From<Status> for ConnectionError {
@@ -38,7 +36,7 @@ impl From<Status> for ConnectionError {
         // A status that the daemon sent has no source.
         if let Some(source) = status.source() {
             let cause = root_cause(source);
-            return if cause.contains("timed out") { Self::silent() } else { Self::Broken(cause) };
+            return if cause.contains("timed out") { Self::Silent } else { Self::Broken(cause) };
         }
         let message = status.message().to_owned();
         match status.code() {

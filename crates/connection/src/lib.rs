@@ -32,7 +32,7 @@ pub use crate::local::{RunFolder, sibling_program};
 pub use crate::record::LinkRecord;
 pub use crate::transport::{Server, Transport};
 
-/// How long a server may take to accept the first connection.
+/// How long a server that refuses the first connection is tried again.
 const FIRST_CONTACT: Duration = Duration::from_millis(1500);
 /// How long a server that was there may take to come back, as after a restart.
 const COMEBACK: Duration = Duration::from_secs(5);
@@ -45,7 +45,8 @@ pub struct Connection {
     config: Config,
     /// `None` for the local daemon.
     server: Option<Server>,
-    transport: RefCell<Transport>,
+    /// An error once the daemon has proved dead, so that later calls don't wait for it again.
+    transport: RefCell<Result<Transport, ConnectionError>>,
     jobserver: Option<Jobserver>,
     runtime: Runtime,
 }
@@ -101,17 +102,18 @@ impl Connection {
         let local = self.server.is_none().then_some(toolchain);
         let call =
             LinkCall { links, contents, local, config: &self.config, jobserver: self.jobserver.as_ref() };
-        match self.call(async |transport| call.run(transport, on_progress).await) {
-            Err(ConnectionError::Declined(reason)) if self.server.is_some() => {
-                let results =
-                    Self::open_local(&self.config)?.link(toolchain, links, contents, on_progress)?.results;
-                Ok(Links {
-                    results,
-                    note: Some(format!("the server declined ({reason}), so this machine did the work")),
-                })
+        let answer = self.call(async |transport| call.run(transport, on_progress).await);
+        let why = match answer {
+            _ if self.server.is_none() => return answer,
+            Err(ConnectionError::Declined(reason)) => format!("the server declined ({reason})"),
+            // An error is the same everywhere, but a crash may be the worker's fault.
+            Ok(links) if links.results.iter().any(LinkResult::crashed) => {
+                "the linker crashed on the server".into()
             }
-            links => links,
-        }
+            answer => return answer,
+        };
+        let links = Self::open_local(&self.config)?.link(toolchain, links, contents, on_progress)?;
+        Ok(Links { note: Some(format!("{why}, so this machine did the work")), ..links })
     }
 
     /// A blob that a link's outcome names, such as a reproducer.
@@ -165,7 +167,7 @@ impl Connection {
     fn connect(config: &Config, server: Option<Server>) -> Result<Self, ConnectionError> {
         let jobserver = Jobserver::inherited();
         let runtime = runtime()?;
-        let transport = RefCell::new(runtime.block_on(dial(config, server.as_ref(), FIRST_CONTACT))?);
+        let transport = RefCell::new(Ok(runtime.block_on(dial(config, server.as_ref(), FIRST_CONTACT))?));
         Ok(Self { config: config.clone(), server, transport, jobserver, runtime })
     }
 
@@ -177,11 +179,15 @@ impl Connection {
         self.runtime.block_on(async {
             let mut attempt = 1;
             loop {
-                let transport = self.transport.borrow().clone();
+                let transport = self.transport.borrow().clone()?;
                 match call(transport).await {
                     Err(ConnectionError::Broken(_)) if attempt < ATTEMPTS => {
                         tokio::time::sleep(Duration::from_millis(50) * attempt).await;
-                        self.transport.replace(dial(&self.config, self.server.as_ref(), COMEBACK).await?);
+                        let transport = dial(&self.config, self.server.as_ref(), COMEBACK).await;
+                        *self.transport.borrow_mut() = transport;
+                    }
+                    Err(ConnectionError::Silent) => {
+                        *self.transport.borrow_mut() = Err(ConnectionError::Silent)
                     }
                     result => return result,
                 }
@@ -212,8 +218,8 @@ async fn dial(
     let Some(server) = server else { return local::connect_or_start(config).await };
     let (deadline, pause) = (Instant::now() + patience, Duration::from_millis(100));
     loop {
-        match server.connect(deadline.saturating_duration_since(Instant::now())).await {
-            Err(_) if Instant::now() + 3 * pause < deadline => tokio::time::sleep(pause).await,
+        match server.connect().await {
+            Err(_) if Instant::now() + pause < deadline => tokio::time::sleep(pause).await,
             result => return result,
         }
     }
@@ -224,6 +230,6 @@ async fn quickly<T>(
 ) -> Result<T, ConnectionError> {
     match tokio::time::timeout(QUICK_CALL, call).await {
         Ok(response) => Ok(response?.into_inner()),
-        Err(_) => Err(ConnectionError::silent()),
+        Err(_) => Err(ConnectionError::Silent),
     }
 }

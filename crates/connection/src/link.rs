@@ -35,6 +35,12 @@ pub struct LinkResult {
     pub code_object: Bytes,
 }
 
+impl LinkResult {
+    pub(crate) fn crashed(&self) -> bool {
+        matches!(&self.outcome, LinkOutcome::Failed(failure) if failure.exit_code != Some(1))
+    }
+}
+
 pub struct LinkCall<'a> {
     pub links: &'a [DeviceLink],
     pub contents: &'a HashMap<Digest, Bytes>,

@@ -23,6 +23,8 @@ use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
 use crate::error::root_cause;
 use crate::{ConnectionError, RunFolder};
 
+const FIRST_ANSWER: Duration = Duration::from_secs(3);
+
 /// A daemon on the network.
 pub struct Server {
     url: String,
@@ -56,13 +58,19 @@ impl Server {
         Ok(Self { url: url.into(), endpoint, authorization })
     }
 
-    pub async fn connect(&self, patience: Duration) -> Result<Transport, ConnectionError> {
+    /// Makes one empty call, since a server that has hung still accepts connections.
+    pub async fn connect(&self) -> Result<Transport, ConnectionError> {
         let unreachable = |cause| ConnectionError::Unreachable { address: self.url.clone(), cause };
-        let channel = match tokio::time::timeout(patience, self.endpoint.connect()).await {
-            Ok(channel) => channel.map_err(|error| unreachable(root_cause(&error)))?,
-            Err(_) => return Err(unreachable("no answer".into())),
+        let contact = async {
+            let channel = self.endpoint.connect().await.map_err(|error| unreachable(root_cause(&error)))?;
+            let transport =
+                Transport { channel, headers: Headers(self.authorization.clone()), compress: true };
+            match transport.download(&[]).await {
+                Err(ConnectionError::Broken(cause)) => Err(unreachable(cause)),
+                _answer_or_refusal => Ok(transport),
+            }
         };
-        Ok(Transport { channel, headers: Headers(self.authorization.clone()), compress: true })
+        tokio::time::timeout(FIRST_ANSWER, contact).await.map_err(|_| unreachable("no answer".into()))?
     }
 }
 
@@ -70,7 +78,7 @@ impl Server {
 fn tuned(endpoint: Endpoint) -> Endpoint {
     endpoint
         .http2_keep_alive_interval(Duration::from_secs(3))
-        .keep_alive_timeout(Duration::from_secs(15))
+        .keep_alive_timeout(Duration::from_secs(12))
         .initial_stream_window_size(4 << 20)
         .initial_connection_window_size(8 << 20)
         .max_frame_size(1 << 20)

@@ -335,3 +335,6 @@ impl Policy {
         true
     }
 }
+
+#[cfg(test)]
+mod tests;

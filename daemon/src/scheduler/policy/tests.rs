@@ -1,0 +1,151 @@
+use kiln_digest::Digest;
+
+use super::Decision::{Assign, Cancel, Dismiss, Duplicate, Resize};
+use super::*;
+
+const START: Duration = Duration::ZERO;
+const A: WorkerId = WorkerId(0);
+const B: WorkerId = WorkerId(1);
+
+fn toolchain(number: u8) -> ToolchainId {
+    ToolchainId(Digest::of(&[number]))
+}
+
+fn farm(workers: &[WorkerId], slots: usize) -> Policy {
+    let mut policy = Policy::default();
+    workers
+        .iter()
+        .for_each(|&id| policy.join(id, WorkerKind::Farm { slots, toolchains: [toolchain(0)].into() }));
+    policy
+}
+
+fn submit(policy: &mut Policy, job: u64, client: ClientId, millis: u64) {
+    let place = if client.is_local() { Place::Anywhere } else { Place::Farm };
+    let estimate = Duration::from_millis(millis);
+    policy.submit(JobId(job), JobSpec { client, lane: (toolchain(0), place), estimate });
+}
+
+#[test]
+fn the_longest_jobs_start_first_and_are_not_sent_ahead() {
+    let mut policy = farm(&[A, B], 1);
+    [1000, 3000, 2000]
+        .into_iter()
+        .zip(0..)
+        .for_each(|(time, job)| submit(&mut policy, job, ClientId(0), time));
+    assert_eq!(policy.decide(START), [Assign(JobId(1), A), Assign(JobId(2), B)]);
+}
+
+#[test]
+fn a_small_link_gets_the_next_slot_from_a_huge_one() {
+    let mut policy = farm(&[A], 2);
+    (0..100).for_each(|job| submit(&mut policy, job, ClientId(0), 9000));
+    policy.decide(START);
+    submit(&mut policy, 100, ClientId(2), 1000);
+    assert!(policy.finish(JobId(0), A, START));
+    assert_eq!(policy.decide(START), [Assign(JobId(100), A)]);
+}
+
+#[test]
+fn an_idle_worker_takes_over_a_spare_job() {
+    let mut policy = farm(&[A, B], 1);
+    (0..3).for_each(|job| submit(&mut policy, job, ClientId(0), 10));
+    assert_eq!(policy.decide(START)[2], Assign(JobId(2), A));
+    policy.finish(JobId(1), B, START);
+    assert_eq!(policy.decide(START), [Cancel(JobId(2), A), Assign(JobId(2), B)]);
+}
+
+#[test]
+fn a_straggler_is_raced_once_and_the_late_answer_ignored() {
+    let mut policy = farm(&[A, B, WorkerId(2)], 1);
+    submit(&mut policy, 0, ClientId(0), 1000);
+    policy.decide(START);
+    for (seconds, expected) in [(7, &[][..]), (9, &[Duplicate(JobId(0), B)]), (99, &[])] {
+        policy.tick(Duration::from_secs(seconds));
+        assert_eq!(policy.decide(Duration::from_secs(seconds)), expected);
+    }
+    assert!(policy.finish(JobId(0), B, START) && !policy.finish(JobId(0), A, START));
+    assert_eq!(policy.decide(START), [Cancel(JobId(0), A)]);
+}
+
+#[test]
+fn a_draining_worker_returns_its_spares_and_finishes_the_rest() {
+    let mut policy = farm(&[A], 1);
+    (0..2).for_each(|job| submit(&mut policy, job, ClientId(0), 10));
+    policy.decide(START);
+    policy.drain(A, START);
+    assert_eq!((policy.decide(START), policy.waiting()), (vec![Cancel(JobId(1), A)], 1));
+    policy.finish(JobId(0), A, START);
+    assert_eq!(policy.decide(START), [Dismiss(A)]);
+}
+
+#[test]
+fn a_lost_job_goes_elsewhere_and_a_stranded_one_is_given_up() {
+    let mut policy = farm(&[A, B], 1);
+    submit(&mut policy, 0, ClientId(0), 1000);
+    policy.decide(START);
+    assert!(policy.lose(JobId(0), A, START));
+    submit(&mut policy, 1, ClientId(0), 1000);
+    assert_eq!(policy.decide(START), [Assign(JobId(1), B)]);
+
+    let later = GRACE * 10;
+    assert_eq!((policy.leave(A, later), policy.leave(B, later)), (vec![], vec![JobId(1)]));
+    submit(&mut policy, 2, ClientId(0), 1000);
+    assert!(!policy.farm_may_serve(toolchain(1), later));
+    assert_eq!((policy.tick(later), policy.tick(later + GRACE)), (vec![], vec![JobId(2)]));
+}
+
+#[test]
+fn the_local_worker_serves_local_clients_within_their_slots() {
+    let mut policy = Policy::default();
+    policy.join(A, WorkerKind::Local);
+    let (narrow, wide) = (ClientId::new(0, true), ClientId::new(1, true));
+    policy.connect(narrow, Some(Share { jobs: 8, slots: 1 }));
+    policy.connect(wide, Some(Share { jobs: 8, slots: 2 }));
+    (0..5).for_each(|job| submit(&mut policy, job, narrow, 10));
+    submit(&mut policy, 5, ClientId::new(2, false), 10);
+    assert_eq!(policy.decide(START), [Resize(A, 3), Assign(JobId(0), A)]);
+}
+
+/// Whatever happens, every job ends exactly once and nothing is left behind.
+#[test]
+fn random_events_lose_no_job() {
+    for seed in 0..50 {
+        let (mut random, mut policy) = (fastrand::Rng::with_seed(seed), Policy::default());
+        let (mut open, mut sent) = (HashSet::new(), Vec::new());
+        for step in 0..1000 {
+            let (now, worker) = (Duration::from_millis(step * 200), WorkerId(random.u64(..4)));
+            let answer = (!sent.is_empty()).then(|| random.usize(..sent.len()));
+            let ended = match (if step < 300 { random.u8(..12) } else { random.u8(8..12) }, answer) {
+                (0..4, _) => {
+                    submit(&mut policy, step, ClientId(random.u64(..3) * 2), random.u64(..1000));
+                    open.insert(JobId(step));
+                    vec![]
+                }
+                (4, _) => policy.leave(worker, now),
+                (5, _) if random.bool() => {
+                    policy.drain(worker, now);
+                    vec![]
+                }
+                (6, Some(index)) => {
+                    let (job, worker) = sent.swap_remove(index);
+                    Vec::from_iter(policy.lose(job, worker, now).then_some(job))
+                }
+                (8, _) if !policy.workers.contains_key(&worker) => {
+                    policy.join(worker, WorkerKind::Farm { slots: 2, toolchains: [toolchain(0)].into() });
+                    vec![]
+                }
+                (10.., Some(index)) => {
+                    let (job, worker) = sent.swap_remove(index);
+                    Vec::from_iter(policy.finish(job, worker, now).then_some(job))
+                }
+                _ => policy.tick(now),
+            };
+            assert!(ended.iter().all(|job| open.remove(job)), "seed {seed}");
+            sent.extend(policy.decide(now).into_iter().filter_map(|decision| match decision {
+                Assign(job, worker) | Duplicate(job, worker) => Some((job, worker)),
+                _ => None,
+            }));
+        }
+        assert!(open.is_empty() && policy.jobs.is_empty() && policy.queue.clients.is_empty(), "seed {seed}");
+    }
+}
