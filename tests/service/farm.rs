@@ -1,0 +1,156 @@
+//! A daemon on the network, with workers that come and go.
+
+use std::net::TcpListener;
+
+use kiln_connection::{Connection, ConnectionError};
+use kiln_harness::{Sandbox, sandbox, stderr, wait_until};
+use kiln_job::Method;
+use kiln_link::{LinkOutcome, Route, Split};
+use rustix::process::Signal;
+
+use crate::rig::{Farm, Gate, Program, command_for, config, llvm, source, wait_until_gone};
+
+/// Links through `kiln`, whose own machine must do the work. Returns what it says about that.
+fn declined(farm: &Farm, home: &Sandbox, program: &Program, extra: &[&str]) -> String {
+    let line = command_for(home, program, "out").args(extra).env("KILN_SERVER", farm.url());
+    let said = stderr(&home.run(&line.env("KILN_EXACT", "1")));
+    assert!(said.contains("so this machine did the work"), "{said}");
+    assert_eq!(farm.counters().jobs_run, 0);
+    said
+}
+
+#[test]
+fn a_farm_gives_the_bytes_that_one_machine_does() {
+    let (farm, alone, home) = (Farm::start(&[]), Farm::start(&[]), sandbox!());
+    let _workers = ["one", "two"].map(|name| farm.worker(&llvm(), &["--name", name]));
+    let mut program = Program::new(&home, &llvm(), &source(0, 6, 0));
+    assert_eq!(program.link(&farm.remote(&home)), program.stock(&home));
+
+    program.link.split = Split::Kernels;
+    for method in [Method::Programs, Method::Library] {
+        program.link.method = method;
+        let result = program.try_link(&farm.remote(&home)).unwrap().results.remove(0);
+        let LinkOutcome::Linked(linked) = result.outcome else { panic!("{:?}", result.outcome) };
+        assert_eq!(linked.report.route, Route::Split, "{}", linked.report.reason);
+        let by = |name| linked.report.unit_reports.iter().filter(|unit| unit.timing.worker == name).count();
+        assert!(by("one") + by("two") >= 6);
+        assert_eq!(result.code_object, program.link(&alone.local()));
+    }
+}
+
+#[test]
+fn without_the_toolchain_the_client_does_the_work_and_says_why() {
+    let (farm, home) = (Farm::start(&[]), sandbox!());
+    let _other_toolchain = farm.worker(&Gate::closed(&farm.sandbox).bin, &[]);
+    let program = Program::small(&home, &llvm(), 0);
+    assert!(declined(&farm, &home, &program, &[]).contains("no worker has this toolchain"));
+    assert_eq!(home.read("out"), program.stock(&home));
+}
+
+#[test]
+fn a_forbidden_option_is_named_and_the_build_goes_on() {
+    let (farm, home) = (Farm::start(&[]), sandbox!());
+    let _worker = farm.worker(&llvm(), &[]);
+    let said =
+        declined(&farm, &home, &Program::small(&home, &llvm(), 0), &["-mllvm", "-max-jump-table-size=9"]);
+    assert!(said.contains("workers do not allow `-max-jump-table-size=9`"), "{said}");
+}
+
+#[test]
+fn a_job_cannot_read_the_workers_files() {
+    let (farm, home) = (Farm::start(&[]), sandbox!());
+    let worker = farm.worker(&llvm(), &[]);
+    let file = farm.sandbox.write("private", "only this machine has this text.");
+    let text = source(0, 1, 0) + &format!("module asm \".incbin \\22{}\\22\"", file.display());
+    let program = Program::new(&home, &llvm(), &text);
+    if worker.log().contains("no Landlock") {
+        assert_eq!(program.link(&farm.remote(&home)), program.stock(&home));
+    } else {
+        assert!(declined(&farm, &home, &program, &[]).contains("Could not find incbin file"));
+        assert_eq!(home.read("out"), program.stock(&home));
+    }
+}
+
+#[test]
+fn each_limit_is_named_when_it_is_passed() {
+    for (daemon_flags, worker_flags, expected) in [
+        (&["--max-blob-size", "100"][..], &[][..], "an input is larger than the limit of 100 B"),
+        (&["--max-link-size", "100"], &[], "the link is larger than the limit of 100 B"),
+        (&["--max-queue", "0"], &[], "the queue is full"),
+        (&["--max-links", "0"], &[], "limit of 0 links at once"),
+        (&[], &["--job-time", "1ms"], "ran past the limit of 1ms"),
+        (&[], &["--job-memory", "4MiB"], "more memory than the limit of 4.0 MiB"),
+    ] {
+        let (farm, home) = (Farm::start(daemon_flags), sandbox!());
+        let _worker = farm.worker(&llvm(), worker_flags);
+        let said = declined(&farm, &home, &Program::small(&home, &llvm(), 0), &[]);
+        assert!(said.contains(expected), "{said}");
+    }
+}
+
+#[test]
+fn a_silent_workers_job_goes_elsewhere_and_its_late_reply_is_harmless() {
+    let (farm, home) = (Farm::start(&["--lease", "2s"]), sandbox!());
+    let gate = Gate::closed(&home);
+    let silent = farm.worker(&gate.bin, &[]);
+    let program = Program::small(&home, &gate.bin, 0);
+    let link = program.link_in_background(&farm.remote(&home));
+    gate.wait_for(1);
+    let _second = farm.worker(&gate.bin, &[]);
+    silent.signal(Signal::STOP);
+    gate.open();
+    assert_eq!(link.join().unwrap(), program.stock(&home));
+
+    silent.signal(Signal::CONT);
+    wait_until("the worker to come back", || farm.stats().workers.len() == 2);
+    let counters = farm.counters();
+    assert!(counters.jobs_run == 1 && counters.jobs_retried >= 1, "{counters:?}");
+}
+
+#[test]
+fn a_worker_finishes_its_job_before_it_obeys_sigterm() {
+    let (farm, home) = (Farm::start(&[]), sandbox!());
+    let gate = Gate::closed(&home);
+    let mut worker = farm.worker(&gate.bin, &[]);
+    let program = Program::small(&home, &gate.bin, 0);
+    let link = program.link_in_background(&farm.remote(&home));
+    gate.wait_for(1);
+    worker.signal(Signal::TERM);
+    wait_until("the worker to drain", || farm.stats().workers[0].draining);
+    gate.open();
+    assert_eq!(link.join().unwrap(), program.stock(&home));
+    assert!(worker.exit().success());
+    assert_eq!(farm.counters().jobs_retried, 0);
+}
+
+#[test]
+fn workers_and_clients_come_back_to_a_restarted_daemon() {
+    let (mut farm, home) = (Farm::start(&[]), sandbox!());
+    let gate = Gate::closed(&home);
+    let _worker = farm.worker(&gate.bin, &[]);
+    let program = Program::small(&home, &gate.bin, 0);
+    let link = program.link_in_background(&farm.remote(&home));
+    let first = gate.wait_for(1)[0];
+    farm.restart(&[]);
+    wait_until_gone(first);
+    gate.open();
+    assert_eq!(link.join().unwrap(), program.stock(&home));
+}
+
+#[test]
+fn a_dead_or_mute_server_is_an_error_that_names_it() {
+    let home = sandbox!();
+    let mute = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", mute.local_addr().unwrap());
+    let open = || Connection::open(&config(&home, &[("KILN_SERVER", &url)])).err().unwrap();
+    assert_eq!(open().to_string(), format!("cannot reach {url}: no answer"));
+    drop(mute);
+    assert!(matches!(open(), ConnectionError::Unreachable { .. }));
+}
+
+#[test]
+fn thousands_of_jobs_at_once_all_run() {
+    let rate =
+        kiln_daemon::jobs_per_second(env!("CARGO_BIN_EXE_kiln-worker").as_ref(), &llvm(), 2000).unwrap();
+    println!("{rate:.0} jobs a second");
+}

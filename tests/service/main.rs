@@ -1,0 +1,11 @@
+//! The daemon and its workers, as real processes with a real toolchain.
+
+#![allow(clippy::unwrap_used)]
+
+mod access;
+mod chaos;
+mod daemon;
+mod farm;
+mod on_demand;
+mod rig;
+mod status;
