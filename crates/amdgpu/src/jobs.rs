@@ -2,7 +2,7 @@
 
 use kiln_job::{Action, Content, Job, LibraryTask, Method, Step, Tool, ToolchainId};
 
-use crate::Options;
+use crate::{Options, Refusal};
 
 /// Makes the back end say which registers each function leaves changed.
 const PRINT_CLOBBERS: &str = "-print-regusage";
@@ -100,5 +100,13 @@ impl Lowerer<'_> {
         args.extend(llvm.iter().map(|option| format!("-plugin-opt={option}")));
         args.extend((stage != Stage::Whole).then(|| "--lto-newpm-passes=verify".to_owned()));
         vec![Step::new(Tool::LlvmAs, ["unit.ll", "-o", "unit.bc"]), Step::new(Tool::Lld, args)]
+    }
+}
+
+/// Where it has no address for an LDS variable, the back end only warns, and emits a trap.
+pub fn check_diagnostics(diagnostics: &[u8]) -> Result<(), Refusal> {
+    match memchr::memmem::find(diagnostics, b"local memory global used by non-kernel function") {
+        Some(_) => Err(Refusal("the back end found no kernel for a function that uses LDS".into())),
+        None => Ok(()),
     }
 }

@@ -7,7 +7,7 @@ mod join;
 mod note;
 mod options;
 
-pub use crate::jobs::{Lowerer, Stage};
+pub use crate::jobs::{Lowerer, Stage, check_diagnostics};
 pub use crate::join::{UnitObject, join};
 pub use crate::note::Resources;
 pub use crate::options::Options;

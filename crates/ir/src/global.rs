@@ -27,7 +27,7 @@ pub enum Kind {
     Variable(Box<Variable>),
     /// Another name for the whole of a global. The template is `alias TYPE, ptr @target`.
     Alias(GlobalId, Template),
-    /// `llvm.used` or `llvm.compiler.used`.
+    /// `llvm.used`, or another list that is never emitted but keeps its members alive.
     Used(Vec<GlobalId>),
     /// `llvm.global_ctors` or `llvm.global_dtors`.
     Structors(Vec<Structor>),
@@ -303,7 +303,7 @@ pub fn read_data(name: &str, text: &str, scope: &Scope<'_>) -> Result<Global, In
     let (value_type, initializer) =
         fields.first().and_then(|first| split_type(first)).ok_or_else(malformed)?;
     match name {
-        "llvm.used" | "llvm.compiler.used" => {
+        "llvm.used" | "llvm.compiler.used" | "llvm.global.annotations" => {
             let members = scope.template(initializer)?.globals().map(|(global, _)| global).collect();
             return Ok(prefix.into_global(name, None, Kind::Used(members)));
         }

@@ -135,7 +135,7 @@ pub fn split_type(text: &str) -> Option<(&str, &str)> {
     let mut rest = if first.class == Class::Open { split_brackets(text)?.1 } else { &text[first.end()..] };
     if first.text == "target" {
         rest = split_brackets(rest)?.1;
-    } else if let Some(space) = rest.strip_prefix(" addrspace") {
+    } else if let Some(space) = rest.strip_prefix(" addrspace").filter(|space| space.starts_with('(')) {
         rest = split_brackets(space)?.1;
     }
     Some((&text[..text.len() - rest.len()], rest.trim_start()))
@@ -170,6 +170,7 @@ mod tests {
     #[test]
     fn a_type_ends_where_its_value_begins() {
         assert_eq!(split_type("ptr addrspace(3) null"), Some(("ptr addrspace(3)", "null")));
+        assert_eq!(split_type("ptr addrspacecast (ptr @v)"), Some(("ptr", "addrspacecast (ptr @v)")));
         assert_eq!(split_type("<{ i8, [2 x i8] }> undef"), Some(("<{ i8, [2 x i8] }>", "undef")));
     }
 

@@ -3,13 +3,14 @@
 //! A function's address *escapes* unless all that the program does with it is call it, compare
 //! it, or hand it to the OpenMP runtime, which calls it before the kernel ends. An address that
 //! escapes may be stored by one kernel and called by another, so any call through a pointer may
-//! reach any such function. The runtime's own indirect calls reach only what it was handed.
+//! reach any such function, or any that the output exports.
+//! The runtime's own indirect calls reach only what it was handed.
 
 use foldhash::HashMap;
 use kiln_ir::{Kind, Use};
 
-use crate::Unsplittable;
 use crate::resolve::{PerSymbol, Program, SymbolId};
+use crate::{Backend, Unsplittable};
 
 const RUNTIME_PREFIX: &str = "__kmpc_";
 
@@ -77,7 +78,7 @@ impl Facts {
     }
 }
 
-pub fn analyse(program: &Program) -> Result<Facts, Unsplittable> {
+pub fn analyse(program: &Program, backend: Backend) -> Result<Facts, Unsplittable> {
     let defined = |name: &&str| program.named(name).filter(|&id| program.defined_function(id).is_some());
     let mut facts = Facts {
         of: program.per_symbol(|_| SymbolFacts::default()),
@@ -87,6 +88,9 @@ pub fn analyse(program: &Program) -> Result<Facts, Unsplittable> {
     find_roots(program, &mut facts);
     mark_live(program, &mut facts)?;
     mark_callers(program, &mut facts);
+    if backend == Backend::Elf {
+        mark_exports_escaping(program, &mut facts);
+    }
     Ok(facts)
 }
 
@@ -95,7 +99,14 @@ fn find_roots(program: &Program, facts: &mut Facts) {
         let (symbol, global) = (&program.symbols[id], program.global(id));
         match &global.kind {
             Kind::Used(members) => {
-                for member in members.iter().map(|&member| program.target(symbol.module, member)) {
+                let members = members.iter().map(|&member| program.target(symbol.module, member));
+                let is_emitted = |&id: &SymbolId| {
+                    !program
+                        .global(id)
+                        .variable()
+                        .is_some_and(|variable| variable.trailer.text().contains("\"llvm.metadata\""))
+                };
+                for member in members.filter(is_emitted) {
                     let member = &mut facts.of[member];
                     (member.is_pinned, member.is_listed) = (true, true);
                     member.is_retained |= &*global.name == "llvm.used";
@@ -138,12 +149,25 @@ fn mark_live(program: &Program, facts: &mut Facts) -> Result<(), Unsplittable> {
             }
             facts.of[target].is_referenced = true;
             facts.of[target].is_called |= usage == Use::Call;
+            facts.of[target].escapes |= usage == Use::Compare && program.symbols[target].is_exported;
             facts.of[target].escapes |=
                 if is_function { matches!(usage, Use::Address | Use::Load) } else { usage != Use::Load };
             pending.push(target);
         }
     }
     Ok(())
+}
+
+/// The host can look up an exported function, and give its address to a kernel.
+fn mark_exports_escaping(program: &Program, facts: &mut Facts) {
+    if program.ids().any(|id| facts.of[id].calls_indirectly && facts.of[id].is_pinned) {
+        let exported = program.ids().filter(|&id| program.symbols[id].is_exported);
+        for id in exported.map(|id| program.target(program.symbols[id].module, program.symbols[id].global)) {
+            // Every HIP file exports the stubs for pure and deleted virtual functions.
+            facts.of[id].escapes |=
+                program.defined_function(id).is_some() && !program.name(id).starts_with("__cxa_");
+        }
+    }
 }
 
 fn mark_callers(program: &Program, facts: &mut Facts) {
@@ -164,6 +188,8 @@ fn mark_callers(program: &Program, facts: &mut Facts) {
             indirect.push(id);
         }
     }
+    let printf =
+        program.named("printf").filter(|&id| facts.of[id].is_live && !program.symbols[id].is_defined);
     let mut spread = |mut pending: Vec<SymbolId>, mark: &dyn Fn(SymbolId, &mut SymbolFacts) -> bool| {
         while let Some(id) = pending.pop() {
             if mark(id, &mut facts.of[id]) {
@@ -172,6 +198,9 @@ fn mark_callers(program: &Program, facts: &mut Facts) {
         }
     };
     spread(indirect, &|id, facts| !is_runtime(id) && !std::mem::replace(&mut facts.calls_indirectly, true));
-    let printf = program.named("printf").filter(|&id| !program.symbols[id].is_defined);
-    spread(printf.into_iter().collect(), &|_, facts| !std::mem::replace(&mut facts.calls_printf, true));
+    // The back end turns each call to `printf` into one to the allocator, which must be beside it.
+    if let Some(printf) = printf {
+        let functions = [printf].into_iter().chain(program.named("__printf_alloc"));
+        spread(functions.collect(), &|_, facts| !std::mem::replace(&mut facts.calls_printf, true));
+    }
 }

@@ -65,7 +65,7 @@ pub struct Unsplittable(String);
 pub fn plan(inputs: &[Input], options: Options) -> Result<Plan, Unsplittable> {
     let program = resolve::resolve(select::linked_inputs(inputs))?;
     let metadata = metadata::merge(&program)?;
-    let facts = escape::analyse(&program)?;
+    let facts = escape::analyse(&program, options.backend)?;
     let placements = variables::place(&program, &facts)?;
     Ok(Plan::cut(program, metadata, facts, placements, options))
 }

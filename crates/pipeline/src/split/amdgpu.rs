@@ -96,7 +96,8 @@ async fn lower(
     let (success, object) =
         units.run(unit, &lowerer.lower(Stage::Whole, units.text(unit, String::new()))).await?;
     // The back end objects to LDS in a function that no kernel calls, and none calls these.
-    if !matches!(planned.kind, UnitKind::Exports) {
+    if planned.kernels > 0 || planned.has_constructors() || matches!(planned.kind, UnitKind::Data) {
+        kiln_amdgpu::check_diagnostics(&success.diagnostics)?;
         units.warn(unit, &success.diagnostics);
     }
     Ok(object)

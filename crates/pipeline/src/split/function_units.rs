@@ -154,6 +154,7 @@ impl<'a> FunctionUnits<'a> {
         } else {
             Usage::read(&object, &success.diagnostics, FUNCTION_NAME)?
         };
+        kiln_amdgpu::check_diagnostics(&diagnostics)?;
         units.warn(unit, &diagnostics);
         Ok(Lowered { object, usage })
     }

@@ -145,10 +145,23 @@ impl Writer<'_> {
                 );
             }
         }
-        for (list, entries) in lists {
-            let (count, entries) = (entries.len(), entries.join(", "));
+        // The pointers to them may be in other units, and being in `llvm.used` is not enough for
+        // the back end to count a function among those that an indirect call may reach.
+        let homes = self.unit.homes.iter().zip(&self.names);
+        let escaping = homes.filter(|&(&id, _)| self.plan.facts.is_escaping_function(&self.plan.program, id));
+        let pointers: Vec<String> = escaping.map(|(_, name)| format!("ptr {name}")).collect();
+        if !pointers.is_empty() {
             sink.text(&format!(
-                "@{list} = appending global [{count} x ptr] [{entries}], section \"llvm.metadata\"\n"
+                "@__escaping = private addrspace(0) constant {}\n",
+                unemitted_array(&pointers)
+            ));
+            lists.entry("llvm.compiler.used").or_default().push("ptr @__escaping".into());
+        }
+        for (list, entries) in lists {
+            sink.text(&format!(
+                "@{list} = appending global {}
+",
+                unemitted_array(&entries)
             ));
         }
     }
@@ -178,4 +191,8 @@ impl Writer<'_> {
         let member = forms.into_iter().find_map(|form| self.members.get_index_of(&(id, form)));
         member.map_or_else(|| "null".into(), |member| self.reference(member))
     }
+}
+
+fn unemitted_array(pointers: &[String]) -> String {
+    format!("[{} x ptr] [{}], section \"llvm.metadata\"", pointers.len(), pointers.join(", "))
 }

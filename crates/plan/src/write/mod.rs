@@ -153,10 +153,7 @@ impl<'a> Writer<'a> {
             lists.entry(name).or_default().extend(nodes.iter().map(|&node| sink.node(node)));
         }
         let has_printf = metadata.output.contains_key(PRINTF_FORMATS)
-            || plan
-                .program
-                .named("printf")
-                .is_some_and(|id| plan.facts.of[id].calls_printf && plan.facts.of[id].is_live);
+            || plan.program.named("printf").is_some_and(|id| plan.facts.of[id].calls_printf);
         if has_printf && !numbers_printf && !is_data {
             lists.insert(PRINTF_FORMATS, vec![sink.new_node(&format!("!{{!\"{PRINTF_MARKER}\"}}"))]);
         }
