@@ -42,7 +42,7 @@ fn explain(out: &mut String, record: &LinkRecord, most: usize) -> fmt::Result {
     writeln!(out, "{}", plain(&record.output))?;
     writeln!(out, "  route {}, {verb} {}, {} ago", record.route, duration(record.duration), duration(ago))?;
     if record.route != Route::Split {
-        writeln!(out, "  because {}", plain(&record.reason))?;
+        writeln!(out, "  because {}", text::reason(&record.reason))?;
     }
     for (target, report) in &record.targets {
         let reused = report.units.saturating_sub(report.lowered);
@@ -55,7 +55,7 @@ fn explain(out: &mut String, record: &LinkRecord, most: usize) -> fmt::Result {
             report.lowered
         )?;
         if report.reason != record.reason && !report.reason.is_empty() {
-            writeln!(out, "  because {}", plain(&report.reason))?;
+            writeln!(out, "  because {}", text::reason(&report.reason))?;
         }
         if report.unit_reports.is_empty() && report.lowered == 0 && report.units > 0 {
             writeln!(out, "  Nothing had changed: the whole link was in the cache.")?;

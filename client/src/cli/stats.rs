@@ -10,7 +10,7 @@ use kiln_config::Config;
 use kiln_connection::{Administration, Connection, StatsReply};
 use serde_json::json;
 
-use super::text::{bytes, count, duration, plain};
+use super::text::{self, bytes, count, duration, plain};
 
 pub fn run(as_json: bool, zero: bool) -> Result<String> {
     let connection = Connection::open(&Config::load()?)?;
@@ -110,7 +110,7 @@ fn to_text(stats: &StatsReply) -> Result<String> {
             writeln!(out, "\nReasons for {route}:")?;
         }
         for (reason, times) in reasons {
-            writeln!(out, "{times:>6}  {}", plain(&reason))?;
+            writeln!(out, "{times:>6}  {}", text::reason(&reason))?;
         }
     }
     Ok(out)

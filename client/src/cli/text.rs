@@ -35,6 +35,11 @@ pub fn symbol(name: &str) -> String {
     plain(&kiln_inspect::demangle(name))
 }
 
+/// A reason for a route, with the symbols that it quotes demangled.
+pub fn reason(text: &str) -> String {
+    text.split('`').map(symbol).collect::<Vec<_>>().join("`")
+}
+
 pub fn cause(cause: &Cause) -> String {
     match cause {
         Cause::FirstLink => "the first link of this output".to_owned(),

@@ -14,6 +14,7 @@ use memchr::memmem;
 
 use super::account::single_run;
 use super::{Session, progress, save};
+use crate::cli::text;
 use crate::linker::{Input, Local, Module, Part, Request};
 use crate::process::{self, Exit, say};
 
@@ -74,7 +75,7 @@ impl Session {
                 let crashed = failure.exit_code.is_none()
                     || memmem::find(&failure.diagnostics, b"Stack dump:").is_some();
                 if crashed && !failure.reason.is_empty() {
-                    say(format_args!("{target}: {}", failure.reason));
+                    say(format_args!("{target}: {}", text::reason(&failure.reason)));
                 }
                 let mut report = single_run(Route::Whole, &failure.reason);
                 report.reproducer = failure.reproducer;

@@ -1,0 +1,12 @@
+//! Every way into kiln, against real toolchains. Each case asserts its route.
+#![allow(clippy::unwrap_used)]
+
+mod build_systems;
+mod command_lines;
+mod failures;
+mod fixture;
+mod linker_wrapper;
+mod old_driver;
+mod options;
+mod stand_ins;
+mod subcommands;

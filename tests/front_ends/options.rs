@@ -1,0 +1,99 @@
+//! Options that reach the device linker.
+
+use kiln_harness::{Compiler, Report, stderr, stdout};
+
+use crate::fixture::*;
+
+#[test]
+fn each_optimisation_level_has_its_own_key() {
+    let hip = Compiler::hip(19);
+    let sandbox = compiled(&hip);
+    for level in ["-O0", "-O1", "-O2", "-O3"] {
+        let report = link_both(&sandbox, &hip.clone().flags(&[level]), &OBJECTS);
+        report.assert_route("split").assert_lowered(report.units);
+    }
+}
+
+#[test]
+fn code_object_versions_and_generic_targets() {
+    for (llvm, version, target) in
+        [(19, 4, "gfx906"), (22, 5, "gfx90a:sramecc-:xnack-"), (22, 6, "gfx10-3-generic")]
+    {
+        let hip =
+            Compiler::hip(llvm).targets(&[target]).flags(&[&format!("-mcode-object-version={version}")]);
+        let report = link_both(&compiled(&hip), &hip, &OBJECTS);
+        assert_eq!(report.assert_route("split").rest["targets"][0]["target"], target);
+    }
+}
+
+#[test]
+fn llvm_options_are_in_the_key() {
+    let hip = Compiler::hip(19);
+    let sandbox = compiled(&hip);
+    for (threshold, is_new) in [(4, true), (5, true), (4, false)] {
+        let hip = hip.clone().link_flags(&["-mllvm", &format!("-unroll-threshold={threshold}")]);
+        let report = link_both(&sandbox, &hip, &OBJECTS);
+        report.assert_route("split").assert_lowered(if is_new { report.units } else { 0 });
+    }
+}
+
+#[test]
+fn a_file_that_an_option_names_is_in_the_key_by_content() {
+    let hip = Compiler::hip(19).link_flags(&["-Xoffload-linker", "--version-script=exports"]);
+    let sandbox = compiled(&hip);
+    for (hidden, lowered) in [("__hip_cuid*", 1), ("none*", 1), ("__hip_cuid*", 0)] {
+        sandbox.write("exports", format!("{{ local: {hidden}; }};"));
+        link_both(&sandbox, &hip, &OBJECTS).assert_route("whole").assert_lowered(lowered);
+        assert_same_code_objects(&sandbox);
+    }
+}
+
+#[test]
+fn options_that_write_files_still_write_them() {
+    let hip = Compiler::hip(22);
+    let sandbox = compiled(&hip);
+    let written = |part: &str| {
+        let names = std::fs::read_dir(sandbox.folder()).unwrap().map(|entry| entry.unwrap().file_name());
+        names.filter(|name| name.to_string_lossy().contains(part)).count()
+    };
+    for (flags, file) in [
+        (&["-save-temps"][..], "precodegen.bc"),
+        (&["-fsave-optimization-record"], "opt.ld.yaml"),
+        (&["-Xoffload-linker", "-Map=device.map"], "device.map"),
+    ] {
+        assert_eq!(written(file), 0);
+        let report = sandbox.link(&hip.clone().link_flags(flags).link(&OBJECTS, "app"));
+        assert!(report.assert_route("whole").reason.contains("uncached"), "{}", report.reason);
+        assert!(written(file) > 0, "no {file}");
+        assert_runs(&sandbox, "app");
+    }
+}
+
+#[test]
+fn warnings_are_the_toolchains_cold_and_warm() {
+    let hip = Compiler::hip(19).link_flags(&["-Xoffload-linker", "-zunheard-of", "-nogpulib"]);
+    let sandbox = compiled(&hip);
+    let stock = stderr(&sandbox.run(&hip.link(&OBJECTS, "stock")));
+    assert!(stock.contains("argument unused") && stock.contains("lld: warning: unknown -z"), "{stock}");
+    for lowered in [1, 0] {
+        let report = sandbox.link(&hip.link(&OBJECTS, "app"));
+        assert_eq!(report.assert_route("whole").assert_lowered(lowered).stderr, stock);
+    }
+}
+
+#[test]
+fn remarks_are_the_toolchains() {
+    let hip = Compiler::hip(19).link_flags(&["-Rpass=inline"]);
+    let (sandbox, link) = (compiled(&hip), hip.link(&OBJECTS, "app"));
+    let stock = sandbox.run(&link);
+    assert!(stdout(&stock).contains("inlined into"));
+    assert_eq!(sandbox.run(&link.after(sandbox.kiln()).env("KILN_REPORT", "report.json")), stock);
+    Report::read(&sandbox.path("report.json")).assert_route("whole");
+}
+
+#[test]
+fn verbose_links_show_the_drivers_commands() {
+    let hip = Compiler::hip(19).link_flags(&["-v"]);
+    let report = link_both(&compiled(&hip), &hip, &OBJECTS);
+    assert!(report.assert_route("split").stderr.contains("-plugin-opt=mcpu=gfx90a"));
+}
