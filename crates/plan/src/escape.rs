@@ -3,8 +3,8 @@
 //! A function's address *escapes* unless all that the program does with it is call it, compare
 //! it, or hand it to the OpenMP runtime, which calls it before the kernel ends. An address that
 //! escapes may be stored by one kernel and called by another, so any call through a pointer may
-//! reach any such function, or any that the output exports.
-//! The runtime's own indirect calls reach only what it was handed.
+//! reach any such function, or any that the output exports. The runtime's own indirect calls reach
+//! only what it was handed.
 
 use foldhash::HashMap;
 use kiln_ir::{Kind, Use};

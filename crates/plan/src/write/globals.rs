@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kiln_ir::{Function, Kind, Linkage, UnnamedAddress, Use, Variable, Visibility};
+use kiln_ir::{Function, GlobalId, Kind, Linkage, UnnamedAddress, Use, Variable, Visibility};
 
 use super::Writer;
 use super::sink::Sink;
@@ -185,8 +185,27 @@ impl Writer<'_> {
         }
     }
 
+    /// What to write where a module refers to one of its globals. It may have declared a variable
+    /// in another address space than the definition has.
+    pub(super) fn operand(&self, module: usize, global: GlobalId, usage: Use) -> String {
+        let program = &self.plan.program;
+        let id = program.target(module, global);
+        let name = self.name_for(id, usage);
+        let declared = program.inputs[module].module.global(global);
+        match declared
+            .variable()
+            .zip(program.global(id).variable())
+            .map(|(a, b)| (a.address_space, b.address_space))
+        {
+            Some((to, from)) if to != from => {
+                format!("addrspacecast (ptr addrspace({from}) {name} to ptr addrspace({to}))")
+            }
+            _ => name,
+        }
+    }
+
     /// Only metadata can refer to a symbol that is not a member, and it does without.
-    pub(super) fn name_for(&self, id: SymbolId, usage: Use) -> String {
+    fn name_for(&self, id: SymbolId, usage: Use) -> String {
         let forms = [self.plan.form(self.unit, id, usage), Form::Copy];
         let member = forms.into_iter().find_map(|form| self.members.get_index_of(&(id, form)));
         member.map_or_else(|| "null".into(), |member| self.reference(member))

@@ -67,9 +67,7 @@ impl<'a> Sink<'a> {
         let mut names = Vec::new();
         for reference in template.references() {
             match *reference {
-                Reference::Global(global, usage) => {
-                    names.push(self.writer.name_for(self.writer.plan.program.target(module, global), usage));
-                }
+                Reference::Global(global, usage) => names.push(self.writer.operand(module, global, usage)),
                 Reference::Node(node)
                     if self.mode == Mode::Fingerprint && self.module(module).node(node).content.is_some() => {
                 }
