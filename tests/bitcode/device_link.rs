@@ -64,6 +64,15 @@ fn each_printf_writes_the_number_of_its_own_format() {
 }
 
 #[test]
+fn a_printf_that_was_optimised_away_is_no_obstacle() {
+    let shop = Workshop::with_opencl(19, "-O2");
+    let source = r#"static void say(int on) { if (on) printf("debug\n"); } kernel void quiet() { say(0); }"#;
+    shop.opencl("quiet", source, "-O2");
+    assert_has(&shop.tool("llvm-dis", "quiet.bc -o -"), &["llvm.printf.fmts"]);
+    shop.device_link(&format!("{BOTH} quiet.bc --arch gfx906 -o out")).assert_route("split");
+}
+
+#[test]
 fn code_for_another_processor_is_made_again_for_the_target() {
     let source = "kernel void k(global double *p) { p[0] = p[1] * p[2] + p[3]; }";
     let shop = Workshop::new(19);

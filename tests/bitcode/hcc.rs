@@ -29,7 +29,9 @@ impl Workshop {
         self.write(path, self.read("host.o"));
         if let Some(source) = device_source {
             self.opencl("device", source, "-O2");
-            self.run(&Line::new("objcopy").args(["--add-section", ".kernel_ir=device.bc", path]));
+            self.run(&Line::new("ld").args(["-r", "-b", "binary", "device.bc", "-o", "device.o"]));
+            self.run(&Line::new("objcopy").args(["--rename-section", ".data=.kernel_ir", "device.o"]));
+            self.run(&Line::new("ld").args(["-r", "-z", "noexecstack", "host.o", "device.o", "-o", path]));
         }
     }
 

@@ -86,8 +86,9 @@ fn shift_calls(text: &str, shift: u32) -> Option<String> {
         }
         None
     });
-    let declared = symbols(&text).any(|symbol| symbol == (Role::Needs, "@__printf_alloc"));
-    (declared && calls == stores).then_some(text)
+    // Formats without calls: the calls were dead, or the allocator has been inlined into them.
+    let inlined = calls == 0 && text.contains("@llvm.amdgcn.implicitarg.ptr") && text.contains("cmpxchg");
+    (calls == stores && !inlined).then_some(text)
 }
 
 /// Instructions that define `name`. In a vector, the number is the first of several merged stores.
