@@ -97,9 +97,24 @@ fn nvidia_jobs_run_on_an_engine_too() {
 }
 
 #[test]
-fn without_its_engine_the_daemon_does_the_work() {
-    let machine = Machine::using(unused_address());
-    machine.build_from_nothing();
-    assert!(machine.counter("/engine_errors") > 0);
-    assert_eq!(machine.counter("/engine_jobs"), 0);
+fn tls_and_headers_pass_a_guarding_proxy_and_without_them_the_daemon_does_the_work() {
+    let engine = Server::buildbox(&[]);
+    let proxy = Server::guarding(&engine);
+    let [ca, identity] = ["cert.pem", "identity.pem"].map(|name| proxy.path(name).display().to_string());
+    let variables = [
+        ("KILN_REAPI", &*format!("grpcs://localhost:{}", proxy.address.port())),
+        ("KILN_REAPI_CA_CERTIFICATE", &ca),
+        ("KILN_REAPI_CLIENT_CERTIFICATE", &identity),
+        ("KILN_REAPI_HEADERS", "x-api-key=letmein"),
+    ];
+    let admitted = Machine::new(&variables);
+    admitted.build_from_nothing();
+    admitted.assert_engine_did_the_work();
+
+    for shut_out in [Machine::new(&variables[..3]), Machine::using(unused_address())] {
+        shut_out.build_from_nothing();
+        assert!(shut_out.counter("/engine_errors") > 0);
+        assert_eq!(shut_out.counter("/engine_jobs"), 0);
+        assert_eq!(shut_out.code(), admitted.code());
+    }
 }

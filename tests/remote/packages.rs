@@ -10,6 +10,8 @@ fn the_deb_and_the_tarball_install_and_link() {
     let sandbox = sandbox!();
     let programs = Path::new(env!("CARGO_BIN_EXE_kiln")).parent().unwrap();
     let script = Line::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/package"));
+    // Debug builds are large, and how tightly they are packed is not under test.
+    let script = script.env("DPKG_DEB_COMPRESSOR_LEVEL", "1");
     let listing = stdout(&sandbox.run(&script.args(["--into", "packages", "--programs"]).arg(programs)));
     let [tarball, deb] = listing.lines().collect::<Vec<_>>()[..] else { panic!("{listing}") };
 

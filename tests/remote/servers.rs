@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
-use kiln_harness::{program, wait_for};
+use kiln_harness::{program, succeed, wait_for};
 use tempfile::TempDir;
 
 pub const S3_LOGIN: [(&str, &str); 2] =
@@ -73,32 +73,56 @@ impl Server {
 
     /// `/put` takes GET and PUT with a bearer token, and `/files` shows the same to anyone.
     /// `/dav` is WebDAV with a password, and makes no folder unasked.
-    pub fn nginx() -> Self {
+    pub fn web() -> Self {
+        let server = Self::nginx(
+            "root .;
+             location /put/ {
+               if ($http_authorization != 'Bearer letmein') { return 403; }
+               dav_methods PUT; create_full_put_path on;
+             }
+             location /files/ { alias put/; }
+             location /dav/ {
+               auth_basic kiln; auth_basic_user_file users;
+               dav_methods PUT MKCOL; dav_ext_methods PROPFIND;
+             }",
+        );
+        fs::write(server.path("users"), "ci:{PLAIN}p@ss").unwrap();
+        fs::create_dir(server.path("dav")).unwrap();
+        server
+    }
+
+    /// A gRPC proxy that wants an API key, and its own certificate from the client too.
+    pub fn guarding(engine: &Self) -> Self {
+        let server = Self::nginx(&format!(
+            "ssl_verify_client on; ssl_client_certificate cert.pem;
+             location / {{
+               if ($http_x_api_key != letmein) {{ return 401; }}
+               grpc_pass {};
+             }}",
+            engine.address
+        ));
+        let identity = ["cert.pem", "key.pem"].map(|name| fs::read(server.path(name)).unwrap());
+        fs::write(server.path("identity.pem"), identity.concat()).unwrap();
+        server
+    }
+
+    /// With TLS for `localhost`, by the certificate `cert.pem`.
+    fn nginx(server: &str) -> Self {
         Self::start(|address, folder| {
+            let make_secrets = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/make-secrets");
+            succeed(Command::new(make_secrets).arg(folder).arg("localhost"));
             let config = format!(
                 "load_module /usr/lib/nginx/modules/ngx_http_dav_ext_module.so;
                  daemon off; master_process off; pid pid; error_log stderr;
                  events {{}}
                  http {{
-                   access_log off;
-                   client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
-                   server {{
-                     listen {address}; root .;
-                     location /put/ {{
-                       if ($http_authorization != 'Bearer letmein') {{ return 403; }}
-                       dav_methods PUT; create_full_put_path on;
-                     }}
-                     location /files/ {{ alias put/; }}
-                     location /dav/ {{
-                       auth_basic kiln; auth_basic_user_file users;
-                       dav_methods PUT MKCOL; dav_ext_methods PROPFIND;
-                     }}
-                   }}
+                   access_log off; client_max_body_size 0; client_body_temp_path t;
+                   proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
+                   ssl_certificate cert.pem; ssl_certificate_key key.pem;
+                   server {{ listen {address} ssl http2; {server} }}
                  }}"
             );
             fs::write(folder.join("nginx.conf"), config).unwrap();
-            fs::write(folder.join("users"), "ci:{PLAIN}p@ss").unwrap();
-            fs::create_dir(folder.join("dav")).unwrap();
             let mut nginx = Command::new("/usr/sbin/nginx");
             nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder);
             nginx

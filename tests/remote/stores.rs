@@ -46,14 +46,15 @@ fn s3_shares_results_and_a_wrong_key_is_a_miss() {
 
 #[test]
 fn http_and_webdav_share_results() {
-    let nginx = Server::nginx();
-    let (put, files) = (format!("http://{}/put", nginx.address), format!("http://{}/files", nginx.address));
+    let server = Server::web();
+    let (host, certificate) = (format!("localhost:{}", server.address.port()), server.path("cert.pem"));
+    let trust = ("SSL_CERT_FILE", certificate.to_str().unwrap());
     assert_shares(
-        &[("KILN_REMOTE", &put), ("KILN_REMOTE_TOKEN", "letmein")],
-        &[("KILN_REMOTE", &files), ("KILN_REMOTE_READ_ONLY", "1")],
+        &[("KILN_REMOTE", &format!("https://{host}/put")), ("KILN_REMOTE_TOKEN", "letmein"), trust],
+        &[("KILN_REMOTE", &format!("https://{host}/files")), ("KILN_REMOTE_READ_ONLY", "1"), trust],
     );
-    let dav = format!("dav://ci:p%40ss@{}/dav/team", nginx.address);
-    assert_shares(&[("KILN_REMOTE", &dav)], &[("KILN_REMOTE", &dav)]);
+    let dav = [("KILN_REMOTE", &*format!("davs://ci:p%40ss@{host}/dav/team")), trust];
+    assert_shares(&dav, &dav);
 }
 
 #[test]

@@ -48,7 +48,7 @@ pub enum Location {
     S3(Options),
     /// GET alone, as any web server offers.
     Http(Options),
-    /// GET and PUT; folders are made with MKCOL unless the options say otherwise.
+    /// GET and PUT, and MKCOL where the server turns out to need it.
     Webdav(Options),
 }
 
@@ -132,7 +132,7 @@ fn web(url: &Url, settings: &Settings) -> Result<Location, SettingsError> {
     if settings.read_only {
         return Ok(Location::Http(options));
     }
-    options.insert("disable_create_dir".into(), url.scheme().starts_with("http").to_string());
+    options.insert("disable_create_dir".into(), "true".into());
     Ok(Location::Webdav(options))
 }
 

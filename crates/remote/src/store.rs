@@ -150,7 +150,10 @@ impl RemoteStore {
         let path = path(entry.key);
         let upload = async {
             let packed = entry.pack().await?;
-            if self.upload(&path, &packed).await.is_err() {
+            if let Err(error) = self.upload(&path, &packed).await {
+                if error.kind() != io::ErrorKind::TimedOut {
+                    self.make_folder_of(&path).await;
+                }
                 self.upload(&path, &packed).await?;
             }
             let mut counters = self.count();
@@ -170,6 +173,14 @@ impl RemoteStore {
         let transfer = Duration::from_secs(packed.len() as u64 / SLOWEST_UPLOAD_BYTES_PER_SECOND);
         let write = async { Ok(self.operator().await?.write(path, packed.clone()).await.map(drop)?) };
         timeout(self.timeout + transfer, write).await.unwrap_or_else(|_| Err(self.too_slow()))
+    }
+
+    /// WebDAV refuses a file whose folder is missing. A plain HTTP server knows no folders, so kiln
+    /// speaks of them only after a refusal. If this fails, so will the next upload, and say why.
+    async fn make_folder_of(&self, path: &str) {
+        if let (Location::Webdav(_), Some(operator)) = (&self.location, self.operator.get()) {
+            let _ = timeout(self.timeout, operator.create_dir(opendal::raw::get_parent(path))).await;
+        }
     }
 
     async fn operator(&self) -> io::Result<&Operator> {
