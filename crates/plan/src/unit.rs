@@ -118,19 +118,18 @@ impl Plan {
         }
         if let Some(function) = self.program.defined_function(id).filter(|function| !function.is_kernel) {
             let outlining = self.outlining.as_ref().filter(|_| unit.can_call_out()).map(|all| all[id]);
+            // The optimiser may find what a pointer holds, and then inline that.
+            let is_visible = self.facts.of[id].escapes
+                && unit.calls_indirectly
+                && function.instructions <= MAX_INLINABLE
+                && !self.program.has_attribute(id, "noinline");
             return match usage {
+                _ if is_visible => Form::Visible,
                 Use::Call if !outlining.is_some_and(|outlining| outlining.stays_call) => Form::Copy,
                 Use::Call if has_fixed_signature(&self.facts, id) => Form::Declared,
                 Use::Call => Form::Pending,
-                _ if !self.facts.of[id].escapes => Form::Copy,
-                // The optimiser may find what a pointer holds, and then inline that.
-                _ if unit.calls_indirectly
-                    && function.instructions <= MAX_INLINABLE
-                    && !self.program.has_attribute(id, "noinline") =>
-                {
-                    Form::Visible
-                }
-                _ => Form::Declared,
+                _ if self.facts.of[id].escapes => Form::Declared,
+                _ => Form::Copy,
             };
         }
         match self.placements[id] {
