@@ -6,6 +6,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
@@ -113,7 +114,11 @@ pub fn remove_output(output: &Path) {
 
 pub fn temporary_folder() -> Result<TempDir> {
     let mut leftovers = leftovers();
-    let folder = TempDir::with_prefix("kiln-").context("cannot make a temporary folder")?;
+    let folder = tempfile::Builder::new()
+        .prefix("kiln-")
+        .permissions(fs::Permissions::from_mode(0o700))
+        .tempdir()
+        .context("cannot make a temporary folder")?;
     leftovers.folders.push(folder.path().into());
     Ok(folder)
 }

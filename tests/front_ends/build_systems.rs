@@ -4,7 +4,8 @@ use kiln_harness::{Compiler, Line, llvm_tool, sandbox, stdout};
 
 use crate::fixture::*;
 
-fn builds_with(generator: &str) {
+/// `launcher` is the option that brings kiln in, with `KILN` for its path.
+fn builds_with(generator: &str, launcher: &str) {
     let hip = Compiler::hip(19);
     let mut sandbox = sandbox!();
     sandbox.set_env("CCACHE_DIR", sandbox.path("ccache"));
@@ -22,11 +23,13 @@ fn builds_with(generator: &str) {
         options(hip.driver()),
     );
     sandbox.write("CMakeLists.txt", project);
+    let kiln = sandbox.kiln().words[0].display().to_string();
+    sandbox.write("kiln.cmake", format!("set_property(GLOBAL PROPERTY RULE_LAUNCH_LINK {kiln})"));
     sandbox.write("main.cpp", MAIN);
     sandbox.write("physics.cpp", PHYSICS);
     sandbox.run(&line("cmake -B build -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -G").arg(generator).args([
         format!("-DCMAKE_CXX_COMPILER={}", llvm_tool(19, "clang++").display()),
-        format!("-DCMAKE_CXX_LINKER_LAUNCHER={}", sandbox.kiln().words[0].display()),
+        launcher.replace("KILN", &kiln),
     ]));
 
     let cold = sandbox.reported(&line("cmake --build build -j2"));
@@ -41,10 +44,15 @@ fn builds_with(generator: &str) {
 
 #[test]
 fn cmake_with_ninja() {
-    builds_with("Ninja");
+    builds_with("Ninja", "-DCMAKE_CXX_LINKER_LAUNCHER=KILN");
 }
 
 #[test]
 fn cmake_with_make() {
-    builds_with("Unix Makefiles");
+    builds_with("Unix Makefiles", "-DCMAKE_CXX_LINKER_LAUNCHER=KILN");
+}
+
+#[test]
+fn cmake_with_a_launcher_for_every_language() {
+    builds_with("Ninja", "-DCMAKE_PROJECT_INCLUDE=kiln.cmake");
 }

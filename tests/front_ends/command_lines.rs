@@ -19,6 +19,7 @@ fn other_commands_run_untouched() {
         (clang().args(["-c", "host.cpp"]), "clang++"),
         (clang().args(["host.o", "-o", "host"]), "clang++"),
         (hip.link(&["host.o"], "host"), "clang++"),
+        (clang().args(["--target=amdgcn-amd-amdhsa", "-print-resource-dir"]), "clang++"),
         (line("ar rc main.a main.o"), "ar"),
     ] {
         let (programs, report) = programs_started(&sandbox, &command);
@@ -57,7 +58,7 @@ fn nested_and_quoted_response_files_and_strange_paths() {
     let strange = OsStr::from_bytes(b"a \xff$b/ph\"ys'ics.o");
     sandbox.write(strange, sandbox.read("physics.o"));
     sandbox.write("inner list", b"\"a \xff$b/ph\\\"ys'ics.o\"\r\n");
-    sandbox.write("outer", "\u{feff}main.o '@inner list'");
+    sandbox.write("outer", "\u{feff}main.o '@inner list' -Xlinker -E");
     fs::create_dir(sandbox.path("t m\"p")).unwrap();
     sandbox.set_env("TMPDIR", sandbox.path("t m\"p"));
     link_both(&sandbox, &hip, &["@outer"]).assert_route("split");

@@ -46,6 +46,15 @@ fn a_device_link_error_is_the_toolchains() {
 }
 
 #[test]
+fn a_relocatable_link() {
+    let hip = Compiler::hip_new_driver();
+    let sandbox = compiled(&hip);
+    sandbox.link(&hip.driver().args(OBJECTS).args(["--hip-link", "-r", "-o", "all.o"])).assert_route("split");
+    sandbox.run(&line("g++ all.o -lamdhip64 -o app"));
+    assert_runs(&sandbox, "app");
+}
+
+#[test]
 fn hip_on_llvm_19() {
     let hip = Compiler::hip(19).flags(&["--offload-new-driver"]).targets(&["gfx90a", "gfx906"]);
     let sandbox = compiled(&hip);
@@ -121,6 +130,17 @@ fn openmp_for_two_amd_targets() {
 
     sandbox.link(&openmp.link(&inputs, "app").env("KILN_EXACT", "1")).assert_route("whole");
     assert_same_code_objects(&sandbox);
+}
+
+#[test]
+fn openmp_compiled_and_linked_at_once_for_a_target_with_features() {
+    let (openmp, sandbox) = (Compiler::openmp("gfx90a:xnack+"), sandbox!());
+    sandbox.write("main.cpp", REGIONS.replace("int law(int);", "int law(int x) { return 3 * x; }"));
+    let report = sandbox.link(&openmp.source_driver().args(["main.cpp", "-o", "app"]));
+    report.assert_route("split");
+    let note = b"amdgcn-amd-amdhsa--gfx90a:xnack+";
+    assert!(sandbox.read("app").windows(note.len()).any(|bytes| bytes == note));
+    assert_offloads(&sandbox);
 }
 
 #[test]

@@ -26,7 +26,7 @@ fn explain_names_the_cause_of_each_unit() {
     sandbox.compile(&hip, &["physics.hip"]);
     sandbox.link(&hip.link(&OBJECTS, "app").env("KILN_TRACE", "trace.json")).assert_lowered(1);
     sandbox.link(&hip.link(&OBJECTS, "other").env("KILN_EXACT", "1"));
-    let explanation = kiln(&sandbox, "explain app");
+    let explanation = kiln(&sandbox, "explain ../work/app");
     for part in [
         "route split",
         "Lowered (`law(int)` in physics.o changed):\n    first(int*)\n",

@@ -11,6 +11,7 @@ use kiln_connection::{Connection, LinkRecord};
 use kiln_link::{Route, TargetReport, Timing, UnitReport};
 
 use super::text::{self, count, duration, plain, symbol};
+use crate::session::full_path;
 
 /// How many entries of each list are shown without `--all`.
 const SHOWN: usize = 10;
@@ -18,7 +19,7 @@ const SLOWEST: usize = 5;
 
 pub fn run(output: Option<&Path>, all: bool) -> Result<String> {
     let config = Config::load()?;
-    let output = output.map(std::path::absolute).transpose()?.map(|path| path.to_string_lossy().into_owned());
+    let output = output.map(|path| full_path(path).to_string_lossy().into_owned());
     let history = |connection: Result<Connection, _>| connection?.history(output.as_deref());
     // Links that could not reach the server were recorded on this machine.
     let local = history(Connection::open_local(&config));
@@ -113,15 +114,9 @@ fn critical_path(out: &mut String, report: &TargetReport) -> fmt::Result {
     let chain = std::iter::successors(last, |&index| chains[index].and_then(|(_, before)| before));
     let lowered =
         chain.map(|index| &units[index]).filter(|unit| unit.cause.is_some()).map(|unit| &unit.timing);
-    let covers_units = |stage: &&Timing| {
-        let inside = |unit: &UnitReport| {
-            unit.cause.is_some()
-                && unit.timing.start >= stage.start
-                && unit.timing.start < stage.start + stage.duration
-        };
-        units.iter().any(inside)
-    };
-    let mut path: Vec<_> = report.stages.iter().filter(|stage| !covers_units(stage)).chain(lowered).collect();
+    // The chain takes the place of the stage in which the units were lowered.
+    let mut path: Vec<_> =
+        report.stages.iter().filter(|stage| stage.name != "lower").chain(lowered).collect();
     path.sort_by_key(|timing| timing.start);
     let total = duration(path.iter().map(|timing| timing.duration).sum());
     list(out, &format!("Critical path ({total})"), path.into_iter().map(timed), usize::MAX)

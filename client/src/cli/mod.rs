@@ -49,7 +49,7 @@ const SUBCOMMANDS: &[&str] = &[
 ///
 ///   kiln clang++ -fgpu-rdc --hip-link --offload-arch=gfx90a *.o -lamdhip64 -o app
 ///
-///   cmake -DCMAKE_HIP_LINKER_LAUNCHER=kiln -DCMAKE_CXX_LINKER_LAUNCHER=kiln ...
+///   cmake -DCMAKE_CXX_LINKER_LAUNCHER=kiln ...
 #[derive(Parser)]
 #[command(name = "kiln", version, verbatim_doc_comment, arg_required_else_help = true)]
 #[command(override_usage = "kiln <COMPILER> [ARGUMENTS]...\n       kiln <COMMAND>", after_long_help = settings::help())]

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use kiln_offload::{archive, has_device_code, is_gpu_triple};
 
-use super::{CommandLine, file_name, folders_in, host_inputs, programs_named};
+use super::{CommandLine, Word, file_name, folders_in, host_inputs, programs_named};
 
 const STOP_BEFORE_LINKING: &[&str] = &[
     "-c",
@@ -27,7 +27,11 @@ const STOP_BEFORE_LINKING: &[&str] = &[
     "--help",
     "--cuda-device-only",
     "--offload-device-only",
+    "--cuda-host-only",
+    "--offload-host-only",
     "--genco",
+    "-dumpmachine",
+    "-dumpversion",
 ];
 const DEVICE_SOURCES: &[&str] = &["hip", "cu", "cuda", "hipi", "cui"];
 const OTHER_SOURCES: &[&str] =
@@ -48,19 +52,15 @@ pub struct Candidate {
     pub compiles: bool,
     /// The command's own output is GPU code.
     pub direct: bool,
-    /// Its words and inputs leave no doubt that a device linker will run.
+    /// If no stand-in runs, a device link has gone past kiln.
     pub certain: bool,
 }
 
 pub fn triage(original: &CommandLine) -> Result<Triage> {
-    let stops = |line: &CommandLine| STOP_BEFORE_LINKING.iter().any(|flag| line.has(flag));
-    if stops(original) {
+    let expanded = if stops_before_linking(original) { None } else { Some(original.expanded()?) };
+    let Some(mut line) = expanded.filter(|line| !stops_before_linking(line)) else {
         return Ok(Triage::Passthrough("the command links nothing"));
-    }
-    let mut line = original.expanded()?;
-    if stops(&line) {
-        return Ok(Triage::Passthrough("the command links nothing"));
-    }
+    };
     if COMPILER_CACHES.contains(&line.name()) && !line.arguments.is_empty() {
         line.program = line.arguments.remove(0);
     }
@@ -94,10 +94,27 @@ pub fn triage(original: &CommandLine) -> Result<Triage> {
     };
     let compiles = language_is(DEVICE_SOURCES) || language_is(OTHER_SOURCES);
     let compiles_device_code = language_is(DEVICE_SOURCES) || compiles && openmp;
-    if !(direct || compiles_device_code && (relocatable || clang.is_none()) || reads_device_code(&line)?) {
+    if !(direct && compiles
+        || compiles_device_code && (relocatable || clang.is_none())
+        || reads_device_code(&line)?)
+    {
         return Ok(Triage::Passthrough("no input has relocatable device code"));
     }
-    Ok(Triage::Link(Candidate { line, clang, compiles, direct, certain: relocatable }))
+    // clang itself always finds a stand-in, unless it is told to look elsewhere.
+    let may_be_missed =
+        clang.is_none() || direct && (line.has_prefix("--ld-path=") || line.has_prefix("-fuse-ld=/"));
+    Ok(Triage::Link(Candidate { line, clang, compiles, direct, certain: relocatable && may_be_missed }))
+}
+
+fn stops_before_linking(line: &CommandLine) -> bool {
+    // `-Xlinker -E` is for the linker.
+    let previous = std::iter::once(&line.program).chain(&line.arguments);
+    let mut own = previous.zip(&line.arguments).filter(|(previous, _)| !previous.starts_with("-X"));
+    own.any(|(_, word)| {
+        STOP_BEFORE_LINKING.iter().any(|flag| word == flag)
+            || word.starts_with("-print-")
+            || word.starts_with("--print-")
+    })
 }
 
 fn is_clang(real: &Path) -> bool {

@@ -92,7 +92,7 @@ fn remember(
         return;
     }
 
-    let mut paths: Vec<PathBuf> = vec![clang.into(), "/opt".into(), "/usr/local".into()];
+    let mut paths: Vec<PathBuf> = vec![clang.into(), "/etc/clang".into(), "/opt".into(), "/usr/local".into()];
     paths.extend(real.ancestors().take(2).map(Into::into));
     paths.extend(["PATH", "LIBRARY_PATH", "COMPILER_PATH"].into_iter().flat_map(folders_in));
     paths.extend(plan.configuration_files.iter().map(Into::into));

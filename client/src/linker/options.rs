@@ -184,6 +184,17 @@ fn about_paths<'a>(name: &str, value: &'a OsStr) -> Option<Meaning<'a>> {
 
 /// `option` is the linker's own, or one that `carrier` hands on to LLVM.
 fn classify<'a>(carrier: &str, option: &'a OsStr) -> Meaning<'a> {
+    // LLVM takes an option's value from the next word too, and reads response files of its own.
+    if !carrier.is_empty() && option.starts_with("@") {
+        return Meaning::Local(format!("{carrier}{} names a response file", option.display()));
+    }
+    if !carrier.is_empty()
+        && !option.starts_with("-")
+        && !option.as_bytes().contains(&b'=')
+        && looks_like_a_path(option)
+    {
+        return judge(carrier.to_owned(), "", option);
+    }
     let (name, value) = name_and_value(option);
     let equals = if name.len() < option.len() { "=" } else { "" };
     judge(format!("{carrier}{name}{equals}"), name.trim_start_matches('-'), value)
@@ -191,23 +202,30 @@ fn classify<'a>(carrier: &str, option: &'a OsStr) -> Meaning<'a> {
 
 fn judge<'a>(prefix: String, name: &str, value: &'a OsStr) -> Meaning<'a> {
     let (option, path) = (prefix.trim_end_matches('='), Path::new(value));
-    let looks_like_a_path = value.as_bytes().contains(&b'/') || path.extension().is_some();
+    let is_file = |value: &OsStr| {
+        Path::new(value).is_file()
+            && (looks_like_a_path(value) || READ.iter().any(|part| name.contains(part)))
+    };
+    let must_be_a_path = value.as_bytes().contains(&b'/')
+        || !value.is_empty() && ["file", "filename", "path", "script"].iter().any(|end| name.ends_with(end));
     if WRITE_OR_LOAD.iter().any(|part| prefix.contains(part))
         || PRINT_OR_INCLUDE.contains(&name)
         || name.starts_with('T')
     {
         Meaning::Local(format!("{option} has an effect besides the code object"))
-    } else if path.is_file() && (looks_like_a_path || READ.iter().any(|part| name.contains(part))) {
+    } else if is_file(value) {
         Meaning::Reads(prefix, path)
-    } else if value.as_bytes().contains(&b'/')
-        || ["file", "filename", "path", "script"].iter().any(|end| name.ends_with(end))
-    {
+    } else if must_be_a_path || value.split_at_each(b',').any(is_file) {
         Meaning::Local(format!("{option} names a file that kiln can't read"))
     } else if let Some(value) = value.to_str().filter(|_| !prefix.contains('\u{fffd}')) {
         Meaning::Words(vec![format!("{prefix}{value}")])
     } else {
         Meaning::Local(format!("the value of {option} is not UTF-8"))
     }
+}
+
+fn looks_like_a_path(value: &OsStr) -> bool {
+    value.as_bytes().contains(&b'/') || Path::new(value).extension().is_some()
 }
 
 fn name_and_value(word: &OsStr) -> (String, &OsStr) {
@@ -237,6 +255,8 @@ mod tests {
             "-mllvm -unroll-threshold=4",
             "-plugin-opt=mcpu=src",
             "--no-undefined",
+            "-plugin-opt=O3",
+            "-plugin-opt=-use-profile",
         ] {
             check(line, |meaning| *meaning == Meaning::Words(line.split(' ').map(Into::into).collect()));
         }
@@ -249,6 +269,7 @@ mod tests {
             ("--version-script=Cargo.toml", "--version-script="),
             ("-plugin-opt=-anything=Cargo.toml", "-plugin-opt=-anything="),
             ("-mllvm -anything=Cargo.toml", "-mllvm=-anything="),
+            ("-plugin-opt=Cargo.toml", "-plugin-opt="),
         ] {
             check(line, |meaning| *meaning == Meaning::Reads(prefix.into(), Path::new("Cargo.toml")));
         }
@@ -266,6 +287,8 @@ mod tests {
             "--load-pass-plugin=Cargo.toml",
             "-plugin-opt=opt-remarks-filename=r",
             "-mllvm -x=/no/file",
+            "-mllvm -x=Cargo.toml,main.rs",
+            "-plugin-opt=@Cargo.toml",
             "-o",
         ] {
             check(line, |meaning| matches!(meaning, Meaning::Local(_)));

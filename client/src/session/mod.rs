@@ -52,6 +52,13 @@ fn report_without_settings(route: Route, reason: &str) {
     }
 }
 
+/// One name for an output, from whichever folder it is named. The file need not exist.
+pub fn full_path(output: &Path) -> PathBuf {
+    let absolute = std::path::absolute(output).unwrap_or_default();
+    let real = || Some(absolute.parent()?.canonicalize().ok()?.join(absolute.file_name()?));
+    real().unwrap_or(absolute)
+}
+
 fn save(path: &Path, bytes: &[u8]) {
     if let Err(error) = fs::write(path, bytes) {
         say(format_args!("cannot write {}: {error}", path.display()));
@@ -66,7 +73,7 @@ impl Session {
         Self {
             memory: Memory::new(&config.dir),
             config,
-            output: output.or_else(|| std::path::absolute(own_output).ok()).unwrap_or_default(),
+            output: output.unwrap_or_else(|| full_path(own_output)),
             outer,
             connection: OnceCell::new(),
             account: RefCell::new(Account::new()),

@@ -6,6 +6,8 @@ use kiln_connection::LinkRecord;
 use kiln_link::{Route, TargetId, TargetReport};
 use serde::Serialize;
 
+const PARALLEL_STAGES: [&str; 2] = ["index", "lower"];
+
 #[derive(Serialize)]
 struct Report<'a> {
     #[serde(flatten)]
@@ -13,7 +15,7 @@ struct Report<'a> {
     output: &'a str,
     failed: bool,
     seconds: f64,
-    /// What the lowered units took, and the stages that run once for each target.
+    /// What the lowered units took, and the stages that no worker shares.
     lowering_seconds: f64,
     serial_seconds: f64,
     notes: &'a [String],
@@ -69,6 +71,7 @@ pub fn json(record: &LinkRecord, notes: &[String]) -> Vec<u8> {
     let reports: Vec<_> = record.targets.iter().map(|(_, report)| report).collect();
     let lowered = reports.iter().flat_map(|report| &report.unit_reports).filter(|unit| unit.cause.is_some());
     let stages = reports.iter().flat_map(|report| &report.stages);
+    let stages = stages.filter(|stage| !PARALLEL_STAGES.contains(&stage.name.as_str()));
     let report = Report {
         totals: Summary::of(record.route, &record.reason, &reports),
         output: &record.output,
