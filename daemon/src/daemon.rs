@@ -37,6 +37,8 @@ pub struct Daemon {
     /// Tells housekeeping that there is something to save.
     pub changed: Notify,
     pub stopping: CancellationToken,
+    /// Follows `stopping`, once clients can no longer find this daemon.
+    pub withdrawn: CancellationToken,
 }
 
 impl Daemon {
@@ -66,6 +68,7 @@ impl Daemon {
             activity: Activity::new(),
             changed: Notify::new(),
             stopping: CancellationToken::new(),
+            withdrawn: CancellationToken::new(),
             config,
             options,
             store,

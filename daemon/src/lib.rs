@@ -48,6 +48,7 @@ fn run(options: Options) -> Result<()> {
         return detach::start(&config);
     }
     options.logging.start();
+    kiln_worker::raise_file_limit();
     if options.on_demand {
         rustix::process::setsid().context("cannot leave the client's session")?;
         env::set_current_dir("/")?;
@@ -86,6 +87,7 @@ async fn serve(config: Config, options: Options) -> Result<()> {
     tracing::info!(reason, "stopping");
     daemon.stopping.cancel();
     claim.withdraw();
+    daemon.withdrawn.cancel();
     local_worker.await?;
     housekeeping.await?;
     daemon.close(claim.is_in_place()).await;

@@ -9,7 +9,7 @@ use kiln_job::{Action, LibraryTask};
 
 /// The programs' own options, less their dashes and values. A final `*` stands for any text.
 const OPTIONS: &str = "
-    o m r c g S u e z v O0 O1 O2 O3 Os Oz m64 shared relocatable static pie no-pie entry undefined
+    o m r c g s S u e z v O0 O1 O2 O3 Os Oz m64 shared relocatable static pie no-pie entry undefined
     no-undefined allow-shlib-undefined no-allow-shlib-undefined unresolved-symbols defsym wrap
     allow-multiple-definition gc-sections no-gc-sections icf whole-archive no-whole-archive start-lib
     end-lib start-group end-group as-needed no-as-needed Bstatic Bdynamic Bsymbolic* export-dynamic*
@@ -19,7 +19,7 @@ const OPTIONS: &str = "
     no-demangle lto-* no-lto-* thinlto-jobs disable-verify passes mcpu march mattr mtriple
     codegen-opt-level preserve-*-uselistorder arch feature gpu-name compile-only output-file opt-level
     generate-line-info lineinfo device-debug debug maxrregcount dont-merge-basicblocks return-at-end
-    suppress-stack-size-warning disable-warnings";
+    suppress-stack-size-warning disable-warnings eh-frame-hdr";
 
 /// What lld takes after `-plugin-opt=`, besides LLVM's options.
 const PLUGIN_OPTIONS: &str = "
@@ -65,8 +65,12 @@ fn forbidden_argument(arguments: &[String]) -> Option<&str> {
                 word = words.next().unwrap_or(word);
                 is_llvm_option(word)
             }
+            None if word.trim_start_matches('-') == "plugin-opt" => {
+                word = words.next().unwrap_or(word);
+                is_plugin_option(word)
+            }
             Some(("mllvm", option)) => is_llvm_option(option),
-            Some(("plugin-opt", option)) => is_llvm_option(option) || is_listed(option, PLUGIN_OPTIONS),
+            Some(("plugin-opt", option)) => is_plugin_option(option),
             _ => is_listed(word.trim_start_matches('-'), OPTIONS) || is_llvm_option(word),
         };
         if !allowed || !stays_inside(word) {
@@ -78,6 +82,10 @@ fn forbidden_argument(arguments: &[String]) -> Option<&str> {
 
 fn stays_inside(word: &str) -> bool {
     !word.contains('/') && word.split(['=', ',']).all(|piece| piece != ".." && !piece.starts_with('@'))
+}
+
+fn is_plugin_option(word: &str) -> bool {
+    is_llvm_option(word) || is_listed(word, PLUGIN_OPTIONS)
 }
 
 fn is_llvm_option(word: &str) -> bool {

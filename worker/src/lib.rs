@@ -30,7 +30,7 @@ pub use crate::allowed::check_options;
 pub use crate::options::{Options, Toolchains};
 use crate::runner::{Limits, Runner};
 use crate::scratch::Scratch;
-pub use crate::service::{Logging, termination};
+pub use crate::service::{Logging, raise_file_limit, termination};
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 
@@ -46,6 +46,7 @@ pub fn main() -> ExitCode {
 fn run(options: Options) -> Result<()> {
     let config = Config::load_for_service()?;
     options.logging.start();
+    raise_file_limit();
     let folder = config.dir.join("scratch");
     let scratch = Scratch::claim(&folder).with_context(|| format!("cannot use {}", folder.display()))?;
     let memory = options.memory.or(config.memory).map_or_else(admission::default_memory, |size| size.0);

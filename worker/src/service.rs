@@ -1,7 +1,8 @@
-//! What the daemon and the worker have in common as services: their logs, and the signals to stop.
+//! What the daemon and the worker have in common as services: logs, descriptors and signals.
 
 use std::io::{self, IsTerminal};
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
@@ -31,6 +32,12 @@ impl Logging {
             Format::Json => logs.json().flatten_event(true).init(),
         }
     }
+}
+
+/// The usual soft limit of 1,024 descriptors is too few for a large machine's jobs or a farm's clients.
+pub fn raise_file_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
 }
 
 /// Ends at the next SIGTERM or SIGINT.

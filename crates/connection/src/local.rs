@@ -3,12 +3,13 @@
 //! Two locks keep it single. A daemon holds `daemon.lock` for as long as it lives. A client holds
 //! `start.lock` while it starts one, so that the others wait for that daemon and start none.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 use std::{env, io};
 
 use kiln_config::Config;
@@ -109,16 +110,19 @@ fn start(config: &Config) -> Result<(), ConnectionError> {
 
 pub async fn stop(config: &Config) -> Result<bool, ConnectionError> {
     let Ok(folder) = RunFolder::open(&config.run_folder()) else { return Ok(false) };
-    let Ok(transport) = Transport::local(&folder).await else { return Ok(false) };
-    let request = v1::AdminRequest { kind: Some(v1::admin_request::Kind::Stop(v1::Empty {})) };
-    let lock = folder.daemon_lock().map_err(ConnectionError::io(folder.path()))?;
-    match transport.linker().administer(request).await.map_err(ConnectionError::from) {
-        Ok(_) | Err(ConnectionError::Broken(_)) => {}
-        Err(error) => return Err(error),
+    let lock = folder.daemon_lock();
+    let transport = Transport::local(&folder).await;
+    if let Ok(transport) = &transport {
+        let request = v1::AdminRequest { kind: Some(v1::admin_request::Kind::Stop(v1::Empty {})) };
+        match transport.linker().administer(request).await.map_err(ConnectionError::from) {
+            Ok(_) | Err(ConnectionError::Broken(_)) => {}
+            Err(error) => return Err(error),
+        }
     }
-    // A daemon that answers on the socket again is a new one, which some client has started.
-    while lock.try_lock().is_err() && !is_running(config) {
-        tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+    // A daemon without a socket may still be uploading. One that answers there again is a new one.
+    let is_held = |lock: &File| matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
+    while lock.as_ref().is_ok_and(is_held) && !is_running(config) {
+        tokio::time::sleep(Duration::from_millis(5)).await;
     }
-    Ok(true)
+    Ok(transport.is_ok())
 }

@@ -24,6 +24,9 @@ use crate::error::root_cause;
 use crate::{ConnectionError, RunFolder};
 
 const FIRST_ANSWER: Duration = Duration::from_secs(3);
+const SERVER_PATIENCE: Duration = Duration::from_secs(12);
+/// A local daemon's death is seen at once, so its silence most likely means a machine under load.
+const LOCAL_PATIENCE: Duration = Duration::from_secs(30);
 
 /// A daemon on the network.
 pub struct Server {
@@ -42,8 +45,10 @@ impl Server {
             None if config.ca.is_some() || config.token.is_some() => format!("https://{url}"),
             None => format!("http://{url}"),
         };
-        let mut endpoint =
-            tuned(Endpoint::from_shared(full_url).map_err(|error| invalid(root_cause(&error)))?);
+        let mut endpoint = tuned(
+            Endpoint::from_shared(full_url).map_err(|error| invalid(root_cause(&error)))?,
+            SERVER_PATIENCE,
+        );
         if endpoint.uri().scheme_str() == Some("https") {
             let tls = match &config.ca {
                 Some(ca) => ClientTlsConfig::new()
@@ -75,10 +80,10 @@ impl Server {
 }
 
 /// Pings find a peer that has hung or vanished, which would otherwise look like a long link.
-fn tuned(endpoint: Endpoint) -> Endpoint {
+fn tuned(endpoint: Endpoint, patience: Duration) -> Endpoint {
     endpoint
         .http2_keep_alive_interval(Duration::from_secs(3))
-        .keep_alive_timeout(Duration::from_secs(12))
+        .keep_alive_timeout(patience)
         .initial_stream_window_size(4 << 20)
         .initial_connection_window_size(8 << 20)
         .max_frame_size(1 << 20)
@@ -126,7 +131,10 @@ impl Transport {
             let socket = socket.clone();
             async move { io::Result::Ok(TokioIo::new(UnixStream::connect(socket).await?)) }
         });
-        match tuned(Endpoint::from_static("http://kilnd")).connect_with_connector(connector).await {
+        match tuned(Endpoint::from_static("http://kilnd"), LOCAL_PATIENCE)
+            .connect_with_connector(connector)
+            .await
+        {
             Ok(channel) => Ok(Self { channel, headers: Headers(None), compress: false }),
             Err(error) => {
                 let address = format!("the daemon in {}", folder.path().display());

@@ -19,7 +19,10 @@ pub async fn perform(daemon: &Daemon, caller: Caller, command: Kind) -> Result<A
     let store = &daemon.store;
     let unset = |what| Status::failed_precondition(format!("the daemon has no {what}"));
     match command {
-        Kind::Stop(_) => daemon.stopping.cancel(),
+        Kind::Stop(_) => {
+            daemon.stopping.cancel();
+            daemon.withdrawn.cancelled().await;
+        }
         Kind::ZeroStats(_) => {
             daemon.counters.update(|totals| *totals = Default::default());
             daemon.changed.notify_one();

@@ -15,6 +15,8 @@ use crate::access::{Caller, Role};
 use crate::scheduler::WorkerHandle;
 
 const HEARTBEATS_PER_LEASE: u32 = 5;
+/// The local worker's death is seen at once, so its silence only means a machine under load.
+const LOCAL_LEASE: Duration = Duration::from_secs(120);
 
 type Messages = Streaming<v1::WorkerMessage>;
 
@@ -31,11 +33,11 @@ impl Workers for Service {
         if hello.local {
             caller.require_local("a worker without toolchains of its own")?;
         }
-        let name = hello.name.clone();
+        let (name, patience) = (hello.name.clone(), if hello.local { LOCAL_LEASE } else { lease });
         let (worker, orders) = self.0.scheduler.join(hello)?;
         tracing::info!(name, "a worker joined");
         tokio::spawn(async move {
-            let Err(end) = listen(&worker, messages, lease).await;
+            let Err(end) = listen(&worker, messages, patience).await;
             tracing::info!(name, reason = end.message(), "a worker left");
         });
 
