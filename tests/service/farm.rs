@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 
 use kiln_connection::{Connection, ConnectionError};
-use kiln_harness::{Sandbox, sandbox, stderr, wait_until};
+use kiln_harness::{Compiler, Sandbox, cuda_path, llvm_tool, sandbox, stderr, wait_until};
 use kiln_job::Method;
 use kiln_link::{LinkOutcome, Route, Split};
 use rustix::process::Signal;
@@ -35,6 +35,33 @@ fn a_farm_gives_the_bytes_that_one_machine_does() {
         let by = |name| linked.report.unit_reports.iter().filter(|unit| unit.timing.worker == name).count();
         assert!(by("one") + by("two") >= 6);
         assert_eq!(result.code_object, program.link(&alone.local()));
+    }
+}
+
+/// The options that the real drivers pass are allowed, and their tools work in the sandbox.
+#[test]
+fn a_farm_runs_the_links_of_every_driver() {
+    let (farm, mut home) = (Farm::start(&[]), sandbox!());
+    home.set_env("KILN_SERVER", farm.url());
+    let (newest, cuda) = (llvm_tool(22, "ld.lld").with_file_name(""), cuda_path());
+    let _worker =
+        farm.worker(&llvm(), &["--toolchain", newest.to_str().unwrap(), "--cuda", cuda.to_str().unwrap()]);
+    let kernels = "__global__ void a(int* p) { *p = 1; } __global__ void b(int* p) { *p = 2; } int main() {}";
+    let region = "int main() { int x = 0;\n#pragma omp target map(x)\nx = 1;\nreturn x; }";
+    for (compiler, name, text) in [
+        (Compiler::hip(19), "old.hip", kernels),
+        (Compiler::hip_new_driver(), "new.hip", kernels),
+        (Compiler::cuda(), "cuda.cu", kernels),
+        (Compiler::openmp("gfx90a"), "openmp.cpp", region),
+    ] {
+        home.write(name, text);
+        let link = compiler.link(&home.compile(&compiler, &[name]), "app");
+        for (exact, route) in [("0", "split"), ("1", "whole")] {
+            let before = farm.counters().jobs_run;
+            let report = home.link(&link.clone().env("KILN_EXACT", exact));
+            assert!(!report.assert_route(route).stderr.contains("this machine"), "{name}: {}", report.stderr);
+            assert!(farm.counters().jobs_run > before, "{name}, {route}");
+        }
     }
 }
 
