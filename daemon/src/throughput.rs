@@ -23,9 +23,9 @@ const SLOTS: &str = "16";
 /// Submits `jobs` jobs at once to a daemon in this process, which runs them on the program `worker`
 /// over loopback, and times them. `bin` is any toolchain. A job gives back its own small input
 /// without starting a program, and goes through everything else: merging, the cache, the scheduler,
-/// gRPC, the worker's scratch folder and the store.
+/// gRPC and the store. The worker's scratch folders are in memory, since they are not the daemon's cost.
 pub fn jobs_per_second(worker: &Path, bin: &Path, jobs: u32) -> Result<f64> {
-    let folder = tempfile::tempdir()?;
+    let (folder, scratch) = (tempfile::tempdir()?, tempfile::tempdir_in("/dev/shm")?);
     let in_folder = |name: &str| matches!(name, "KILN_DIR" | "XDG_CONFIG_HOME").then(|| folder.path().into());
     let config = Config::from_sources(&in_folder, folder.path(), None)?;
     let options = Options::try_parse_from(["kilnd", "--listen", "127.0.0.1:0"])?;
@@ -39,7 +39,7 @@ pub fn jobs_per_second(worker: &Path, bin: &Path, jobs: u32) -> Result<f64> {
 
         let mut command = Command::new(worker);
         command.args(["--server", &url, "--slots", SLOTS, "--toolchain"]).arg(bin).stderr(Stdio::null());
-        command.env("KILN_DIR", folder.path()).env("KILN_CONFIG", "/dev/null").env_remove("KILN_TOKEN");
+        command.env("KILN_DIR", scratch.path()).env("KILN_CONFIG", "/dev/null").env_remove("KILN_TOKEN");
         let mut worker = command.kill_on_drop(true).spawn()?;
         while daemon.stats().workers.is_empty() {
             ensure!(worker.try_wait()?.is_none(), "the worker ended as it started");

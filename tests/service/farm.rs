@@ -56,7 +56,9 @@ fn a_farm_runs_the_links_of_every_driver() {
     ] {
         home.write(name, text);
         let link = compiler.link(&home.compile(&compiler, &[name]), "app");
-        for (exact, route) in [("0", "split"), ("1", "whole")] {
+        // The exact bytes of clang 19's OpenMP link come only from its own wrapper, on the client.
+        let routes = if name == "openmp.cpp" { 1 } else { 2 };
+        for (exact, route) in [("0", "split"), ("1", "whole")].into_iter().take(routes) {
             let before = farm.counters().jobs_run;
             let report = home.link(&link.clone().env("KILN_EXACT", exact));
             assert!(!report.assert_route(route).stderr.contains("this machine"), "{name}: {}", report.stderr);
