@@ -10,13 +10,14 @@ const PRINT_CLOBBERS: &str = "-print-regusage";
 /// How much of the way from IR text to an object a job goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
-    Whole,
+    Whole {
+        /// The linker would drop unused internal functions before the optimiser could call them.
+        keep_unused: bool,
+    },
     /// To optimised IR text.
     Optimise,
     /// From optimised IR text.
-    Generate {
-        print_clobbers: bool,
-    },
+    Generate { print_clobbers: bool },
 }
 
 #[derive(Clone, Copy)]
@@ -79,17 +80,16 @@ impl Lowerer<'_> {
     fn steps(&self, stage: Stage, mut llvm: Vec<String>, output: &str) -> Vec<Step> {
         let options = self.options;
         llvm.extend(options.features.iter().map(|features| format!("-mattr={features}")));
-        if stage == Stage::Optimise {
-            let args = [
-                &format!("-passes={}", self.pipeline()),
-                &format!("-mcpu={}", options.cpu),
-                "-S",
-                "unit.ll",
-                "-o",
-                output,
-            ];
-            return vec![Step::new(Tool::Opt, llvm.iter().map(String::as_str).chain(args))];
-        }
+        let opt = |to: &[&str]| {
+            let args =
+                [format!("-passes={}", self.pipeline()), format!("-mcpu={}", options.cpu), "unit.ll".into()];
+            Step::new(Tool::Opt, llvm.iter().chain(&args).map(String::as_str).chain(to.iter().copied()))
+        };
+        let to_bitcode = match stage {
+            Stage::Optimise => return vec![opt(&["-S", "-o", output])],
+            Stage::Whole { keep_unused: true } => opt(&["-o", "unit.bc"]),
+            _ => Step::new(Tool::LlvmAs, ["unit.ll", "-o", "unit.bc"]),
+        };
         // With `-r` the linker leaves it to the planner to say what is internal.
         let mut args: Vec<String> = ["-r", "unit.bc", "-o", output].map(String::from).into();
         args.extend([
@@ -98,8 +98,10 @@ impl Lowerer<'_> {
         ]);
         args.extend(options.codegen_level.map(|level| format!("--lto-CGO{level}")));
         args.extend(llvm.iter().map(|option| format!("-plugin-opt={option}")));
-        args.extend((stage != Stage::Whole).then(|| "--lto-newpm-passes=verify".to_owned()));
-        vec![Step::new(Tool::LlvmAs, ["unit.ll", "-o", "unit.bc"]), Step::new(Tool::Lld, args)]
+        args.extend(
+            (stage != Stage::Whole { keep_unused: false }).then(|| "--lto-newpm-passes=verify".to_owned()),
+        );
+        vec![to_bitcode, Step::new(Tool::Lld, args)]
     }
 }
 

@@ -127,7 +127,8 @@ impl Plan {
             } else {
                 format!("@\"{name}\"")
             });
-            renaming.0.push(unescape(real));
+            let prefix = if real.bytes().all(|byte| byte.is_ascii_digit()) { "__unnamed_" } else { "" };
+            renaming.0.push([prefix.as_bytes(), &unescape(real)].concat());
         }
         (names, renaming)
     }

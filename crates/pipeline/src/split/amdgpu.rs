@@ -93,8 +93,13 @@ async fn lower(
         require_tools(units.session, &[Tool::LlvmAs])?;
         lowerer.method = Method::Programs;
     }
-    let (success, object) =
-        units.run(unit, &lowerer.lower(Stage::Whole, units.text(unit, String::new()))).await?;
+    let keep_unused = units.sources[unit].has_spare_functions;
+    if keep_unused && lowerer.method == Method::Programs {
+        require_tools(units.session, &[Tool::Opt])?;
+    }
+    let (success, object) = units
+        .run(unit, &lowerer.lower(Stage::Whole { keep_unused }, units.text(unit, String::new())))
+        .await?;
     // The back end objects to LDS in a function that no kernel calls, and none calls these.
     if planned.kernels > 0 || planned.has_constructors() || matches!(planned.kind, UnitKind::Data) {
         kiln_amdgpu::check_diagnostics(&success.diagnostics)?;

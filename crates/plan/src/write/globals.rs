@@ -28,7 +28,12 @@ impl Writer<'_> {
     fn binding(&self, id: SymbolId, form: Form) -> String {
         let (symbol, global) = (&self.plan.program.symbols[id], self.plan.program.global(id));
         let is_open_to_change = self.unit.function().is_some_and(|function| !function.has_fixed_signature);
+        let is_nvptx = self.plan.backend == Backend::Nvptx;
         let linkage = match (form, global.linkage) {
+            // LTO links in only what is visible or used, and then makes this internal itself.
+            (Form::Copy, _) if is_nvptx && self.plan.facts.runtime_called_late.contains(&id) => {
+                return "hidden ".into();
+            }
             (Form::Copy, Linkage::Private) => return "private ".into(),
             (Form::Copy, _) => return "internal ".into(),
             (Form::Home, _) if is_open_to_change => return "internal ".into(),
@@ -40,7 +45,7 @@ impl Writer<'_> {
             _ => "external ",
         };
         let visibility = match symbol.visibility {
-            _ if self.plan.backend == Backend::Nvptx => "",
+            _ if is_nvptx => "",
             _ if symbol.is_defined && !symbol.is_exported => "hidden ",
             Visibility::Hidden => "hidden ",
             Visibility::Protected => "protected ",

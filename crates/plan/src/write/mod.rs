@@ -25,6 +25,8 @@ pub struct UnitSource {
     pub fingerprint: Digest,
     pub renaming: Renaming,
     pub instructions: u64,
+    /// Whether it has internal functions that nothing calls yet, and the optimiser may.
+    pub has_spare_functions: bool,
     /// The function units that it refers to.
     pub callees: Vec<Callee>,
 }
@@ -62,6 +64,7 @@ impl Plan {
             fingerprint: Digest::of(writer.write(Mode::Fingerprint).as_bytes()),
             renaming,
             instructions: instructions.map(|function| u64::from(function.instructions)).sum(),
+            has_spare_functions: self.units[unit].kernels > 0 && !self.facts.runtime_called_late.is_empty(),
             callees: callees.collect(),
         }
     }
