@@ -77,8 +77,11 @@ impl Found {
         } else if bytes.starts_with(bundle::MAGIC) || bytes.starts_with(compressed::MAGIC) {
             bundle_entries(bytes.clone())?.into_iter().map(|entry| (entry.id, entry.data)).collect()
         } else if bytes.starts_with(binary::MAGIC) {
-            let label =
-                |image: &binary::Image| format!("{}-{}", image.string("triple"), image.string("arch"));
+            // A runtime takes the target's features from the code object, so they are left out.
+            let label = |image: &binary::Image| {
+                let processor = image.string("arch").split(':').next().unwrap_or_default();
+                format!("{}-{processor}", image.string("triple"))
+            };
             binary::read(bytes)?.into_iter().map(|image| (label(&image), image.data)).collect()
         } else if bytes.starts_with(fatbin::MAGIC) {
             fatbin::cubins(bytes)?.into_iter().map(unlabelled).collect()

@@ -1,0 +1,73 @@
+"""Times every stock way to link relocatable GPU code, and kiln, side by side."""
+
+import argparse
+import dataclasses
+import json
+import os
+import sys
+from pathlib import Path
+
+import report
+import targets
+from measure import adopt_orphans
+from rows import GROUPS, Results, Runner
+from workloads import WORKLOADS
+
+OPENMP_LLVM = 19
+# The workloads that are also linked at a larger scale.
+SCALED = ("solver", "dispatch")
+
+
+def options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
+    rows = [*GROUPS, "passthrough", "scale"]
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument(
+        "--rows", nargs="+", choices=rows, default=rows, help="which groups of rows to measure"
+    )
+    parser.add_argument("--repeats", type=int, default=3, help="each figure is the median of this many runs")
+    parser.add_argument("--llvm", type=int, choices=(19, 22), default=22, help="OpenMP always uses 19")
+    parser.add_argument("--scale", type=int, default=10, help="the size for the scale rows, which run once")
+    parser.add_argument("--folder", type=Path, default=Path("target/bench"), help="for objects and results")
+    parser.add_argument("--kiln", type=os.path.abspath, required=True, help="the kiln program")
+    args = parser.parse_args()
+    if min(args.repeats, args.scale) < 1:
+        parser.error("--repeats and --scale must be at least 1")
+    return args
+
+
+def main() -> None:
+    args = options()
+    folder = args.folder.resolve()
+    adopt_orphans()
+
+    def run(results: Results, groups: list[str], repeats: int) -> Runner:
+        print(report.title(results), file=sys.stderr)
+        runner = Runner(args.kiln, folder, repeats, results)
+        for name in filter(groups.__contains__, GROUPS):
+            GROUPS[name](runner)
+        return runner
+
+    text = f"Medians of {args.repeats} runs, for gfx90a, on {report.hardware()}.\n\n"
+    everything = []
+    for workload in args.workloads:
+        results = Results(workload, 1, OPENMP_LLVM if workload == "openmp" else args.llvm)
+        runner = run(results, args.rows, args.repeats)
+        found = list(targets.of_workload(results))
+        if "passthrough" in args.rows and workload == args.workloads[0]:
+            found.append(targets.Target("added to a compile", 1e3 * runner.passthrough(), " ms", 5))
+        everything.append(results)
+        text += report.section(results, found)
+        if "scale" in args.rows and workload in SCALED:
+            large = Results(workload, args.scale, args.llvm)
+            run(large, ["stock", "host", "kiln"], 1)
+            everything.append(large)
+            text += report.section(large, targets.of_growth(results, large))
+        (folder / "results.md").write_text(text)
+        (folder / "results.svg").write_text(report.chart(everything))
+        (folder / "results.json").write_text(json.dumps(list(map(dataclasses.asdict, everything)), indent=1))
+    print(f"{text}The tables and a chart are in {folder}/results.*")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,99 @@
+"""The figures that kiln aims for, worked out from the rows that were measured."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from rows import COLD, EDIT, HOST, LIBRARY, ONE_PARTITION, STOCK, THIN_EDIT, WARM, Results
+
+
+@dataclass
+class Target:
+    name: str
+    value: float
+    unit: str
+    limit: float
+    at_least: bool = False
+
+    def met(self) -> bool:
+        return self.value >= self.limit if self.at_least else self.value <= self.limit
+
+
+def measured(candidates: list[Callable[[], Target]]) -> Iterator[Target]:
+    """Those whose rows were all run."""
+    for candidate in candidates:
+        with suppress(KeyError):
+            yield candidate()
+
+
+def of_workload(results: Results) -> Iterator[Target]:
+    rows = results.rows
+    dispatcher = results.workload in ("dispatch", "tree")
+
+    def wall(name: str) -> float:
+        return rows[name].cost.wall
+
+    def best_stock() -> float:
+        return min([wall(STOCK), *(row.cost.wall for name, row in rows.items() if name.startswith(STOCK))])
+
+    def one_partition() -> float:
+        return rows[ONE_PARTITION if ONE_PARTITION in rows else STOCK].cost.cpu
+
+    def edit_overhead() -> float:
+        return wall(EDIT) - wall(HOST) - rows[EDIT].figures["lowering_seconds"]
+
+    def client_megabytes() -> float:
+        return max(rows[name].cost.client_memory for name in (COLD, WARM, EDIT)) / 1e6
+
+    candidates: list[Callable[[], Target]] = [
+        lambda: Target("cold CPU, against one partition", rows[COLD].cost.cpu / one_partition(), "x", 1.2),
+        lambda: Target(
+            "cold wall, against the best stock link",
+            wall(COLD) / best_stock(),
+            "x",
+            0.7 if dispatcher else 0.85,
+        ),
+        lambda: Target("nothing changed, over the host link", 1e3 * (wall(WARM) - wall(HOST)), " ms", 100),
+        lambda: Target("one edit, over the host link and its lowering", 1e3 * edit_overhead(), " ms", 250),
+        lambda: Target("one edit, speed-up on ThinLTO", wall(THIN_EDIT) / wall(EDIT), "x", 3, at_least=True),
+        lambda: Target("one edit, units lowered", rows[EDIT].figures["lowered"], "", 4 if dispatcher else 2),
+        # Its own kernel, and the data unit, which names every file.
+        lambda: Target("second program, units lowered", rows[LIBRARY].figures["lowered"], "", 2),
+        lambda: Target("code object's size", rows[COLD].figures["size_ratio"], "x", 1.1),
+        lambda: Target("faults that `kiln verify` would find", rows[COLD].figures["faults"], "", 0),
+        lambda: Target("client's memory", client_megabytes(), " MB", 100),
+    ]
+    if dispatcher:
+        candidates += [
+            lambda: Target("units", rows[COLD].figures["units"], "", 90, at_least=True),
+            lambda: Target("bytes of instructions", rows[COLD].figures["code_ratio"], "x", 1.02),
+            lambda: Target("one edit, speed-up on stock", wall(STOCK) / wall(EDIT), "x", 10, at_least=True),
+        ]
+    return measured(candidates)
+
+
+def of_growth(small: Results, large: Results) -> Iterator[Target]:
+    before, after, limit = small.rows, large.rows, 1.1 * large.scale
+
+    def edit_growth() -> float:
+        host_growth = after[HOST].cost.wall - before[HOST].cost.wall
+        return (after[EDIT].cost.wall - host_growth) / before[EDIT].cost.wall
+
+    def serial_share() -> float:
+        return 100 * after[COLD].figures["serial_seconds"] / after[COLD].cost.cpu
+
+    return measured(
+        [
+            lambda: Target(
+                "cold wall, against scale 1", after[COLD].cost.wall / before[COLD].cost.wall, "x", limit
+            ),
+            lambda: Target(
+                "daemon's memory, against scale 1",
+                after[COLD].cost.daemon_memory / before[COLD].cost.daemon_memory,
+                "x",
+                limit,
+            ),
+            lambda: Target("one edit less the host link's growth, against scale 1", edit_growth(), "x", 2),
+            lambda: Target("serial stages' share of cold CPU", serial_share(), "%", 5),
+        ]
+    )

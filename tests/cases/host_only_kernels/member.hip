@@ -1,0 +1,1 @@
+__global__ void in_archive(int* out) { *out = 80; }

@@ -1,0 +1,4 @@
+#define STEP 2
+#include "twin.h"
+
+void launch_b() { launch(); }

@@ -1,0 +1,4 @@
+#define STEP 3
+#include "twin.h"
+
+void launch_c() { launch(); }

@@ -1,0 +1,38 @@
+//! Links the programs of `tests/gpu` as their script does, and compares them. They run only on a GPU.
+
+use kiln_harness::{Line, Report, compare, cuda_path, program, sandbox};
+
+const SUITE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/gpu/suite.py");
+
+fn links_like_stock(name: &str, kernels: usize) {
+    let sandbox = sandbox!();
+    let options = ["--only", name, "--kiln", env!("CARGO_BIN_EXE_kiln"), "--cuda"];
+    sandbox.run(&Line::new(program("python3")).args([SUITE, "build", "."]).args(options).arg(cuda_path()));
+    let file = |file: &str| sandbox.path(name).join(file);
+    for edition in ["cold", "edited"] {
+        let comparison = compare(&file(&format!("stock-{edition}")), &file(&format!("kiln-{edition}")));
+        assert_eq!(comparison.kernels().count(), kernels);
+    }
+    let edited = Report::read(&file("edited.json"));
+    edited.assert_route("split");
+    assert!((1..=2).contains(&edited.lowered) && edited.reused > 0, "{edited:?}");
+}
+
+macro_rules! programs {
+    ($($name:ident: $kernels:literal,)*) => {
+        $(#[test]
+        fn $name() {
+            links_like_stock(stringify!($name), $kernels);
+        })*
+    };
+}
+
+programs! {
+    calls: 5,
+    indirect: 5,
+    openmp: 5,
+    printing: 2,
+    shared_memory: 4,
+    templates: 100,
+    variables: 4,
+}

@@ -1,0 +1,10 @@
+//! Shows that the device code that kiln makes is right, and that the cache never changes it.
+
+#![allow(clippy::unwrap_used)]
+
+mod caching;
+mod cases;
+mod detection;
+mod gpu_suite;
+mod inspecting;
+mod random_edits;
