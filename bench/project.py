@@ -72,4 +72,5 @@ class Project:
         folder.mkdir()
         command = self.link_of([f"../{name}" for name in self.objects], "host", "-save-temps", "-v")
         steps = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stderr
-        return shlex.split([line for line in steps.splitlines() if line.startswith(' "')][-1]), folder
+        last = [line for line in steps.splitlines() if line.startswith(' "')][-1]
+        return [word for word in shlex.split(last) if word != "--verbose"], folder
