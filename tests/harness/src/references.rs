@@ -30,6 +30,12 @@ fn stem(name: &str) -> &str {
     name.split(['.', '$']).next().unwrap_or(name)
 }
 
+/// A cubin keeps constants among its variables, such as the source locations that OpenMP's
+/// optimiser makes in each module.
+fn is_mutable(symbol: &Symbol) -> bool {
+    symbol.kind == SymbolKind::Variable && !symbol.name.starts_with("anon_$_")
+}
+
 impl Walk<'_> {
     fn pair(&mut self, addresses: [u64; 2], user: &str) {
         if self.pairs.insert(addresses)
@@ -82,7 +88,7 @@ impl Walk<'_> {
         let [stock, _] = self.images;
         let mut counterparts = [BTreeMap::new(), BTreeMap::new()];
         for &[a, b] in &self.pairs {
-            let Some(symbol) = stock.symbol_at(a).filter(|symbol| symbol.kind == SymbolKind::Variable) else {
+            let Some(symbol) = stock.symbol_at(a).filter(|symbol| is_mutable(symbol)) else {
                 continue;
             };
             if counterparts[0].insert(a, b).is_some() {
@@ -110,7 +116,7 @@ fn users_of_variables<'a>(code: &'a DeviceCode) -> BTreeMap<&'a Symbol, BTreeSet
     for kernel in &code.object.kernels {
         let reached = code.entry(kernel).map(|entry| code.image.reach(entry)).unwrap_or_default();
         for symbol in reached.into_iter().filter_map(|address| code.image.symbol_at(address)) {
-            if symbol.kind == SymbolKind::Variable {
+            if is_mutable(symbol) {
                 users.entry(symbol).or_default().insert(kernel.name.as_str());
             }
         }

@@ -52,6 +52,7 @@ pub fn run(
     let with_role = |role| kernels.iter().filter(move |kernel| kernel.role.as_deref() == role);
     let order = [Some("init"), None, None, Some("fini")].into_iter().flat_map(with_role);
     let mut memory = Memory::load(&code.image, noise);
+    pass_addresses(code, &mut memory)?;
     let mut observations = Vec::new();
     for kernel in order {
         let grid = if kernel.role.is_some() { Grid::ONE_ITEM } else { grid };
@@ -61,6 +62,22 @@ pub fn run(
         observations.push(observe(code, kernel, &mut memory, written)?);
     }
     Ok(observations)
+}
+
+/// Does what a host can: looks up `NAME`, and writes its address to the variable `address_of_NAME`.
+fn pass_addresses(code: &DeviceCode, memory: &mut Memory) -> Outcome {
+    for variable in code.exports() {
+        if let Some(name) = variable.name.strip_prefix("address_of_") {
+            let symbol = code
+                .exports()
+                .find(|symbol| symbol.name == name)
+                .ok_or(format!("`{name}` is not exported"))?;
+            memory
+                .global(IMAGE + variable.address, 8, true)?
+                .copy_from_slice(&(IMAGE + symbol.address).to_le_bytes());
+        }
+    }
+    Ok(())
 }
 
 fn observe(

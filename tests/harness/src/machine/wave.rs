@@ -86,10 +86,12 @@ impl Wave {
                 "src_shared_base" => SHARED_APERTURE,
                 "src_private_base" => PRIVATE_APERTURE,
                 "hwreg(HW_REG_SH_MEM_BASES" => SHARED_APERTURE >> 32 | PRIVATE_APERTURE >> 48,
+                // A float's sign can be cleared and flipped, as in `-|v5|`.
                 _ => {
-                    let negated = name.strip_prefix('-').and_then(Operand::registers);
-                    self.read(&negated.ok_or_else(|| format!("the machine lacks the operand {name}"))?, lane)?
-                        ^ 1 << 31
+                    let plain = Operand::registers(name.trim_matches(['-', '|']));
+                    let value = self
+                        .read(&plain.ok_or_else(|| format!("the machine lacks the operand {name}"))?, lane)?;
+                    value & !(u64::from(name.ends_with('|')) << 31) ^ u64::from(name.starts_with('-')) << 31
                 }
             },
             Operand::Registers { .. } => (*self.register(operand, 0, lane)?).into(),
@@ -182,6 +184,8 @@ pub fn compare(name: &str, a: u64, b: u64) -> Outcome<bool> {
         Some("u32") => |number| (number as u32).into(),
         Some("i64") => |number| (number as i64).into(),
         Some("u64") => |number| number.into(),
+        // But for NaNs, floats are in the order of their sign and magnitude.
+        Some("f32") => |number| i128::from(number & 0x7fff_ffff) * if number >> 31 & 1 == 0 { 1 } else { -1 },
         _ => return Err(unknown()),
     };
     let order = value(a).cmp(&value(b));
