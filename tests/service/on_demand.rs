@@ -9,7 +9,9 @@ use kiln_connection::{Connection, StatsReply};
 use kiln_harness::{Line, Sandbox, program, sandbox, stderr, wait_until};
 use rustix::process::Signal;
 
-use crate::rig::{Gate, Program, command_for, config, llvm, send, source, wait_until_gone};
+use crate::rig::{
+    Gate, Program, command_for, config, device_link, files, llvm, send, source, wait_until_gone,
+};
 
 fn stats(sandbox: &Sandbox) -> StatsReply {
     Connection::open(&config(sandbox, &[])).unwrap().stats().unwrap()
@@ -97,6 +99,32 @@ fn a_job_is_killed_when_the_last_client_that_wants_it_goes() {
     assert!(!second.wait().unwrap().success());
     wait_until_gone(job);
     assert!(!sandbox.path("first").exists() && !sandbox.path("second").exists());
+}
+
+#[test]
+fn no_damage_to_its_folder_changes_a_link() {
+    let sandbox = sandbox!();
+    sandbox.write("a.ll", source(0, 3, 0));
+    let link = || {
+        sandbox.reported(&device_link(&sandbox, "a.ll", "out")).assert_route("split");
+        sandbox.read("out")
+    };
+    let first = link();
+    let damages: [fn(&[u8]) -> Vec<u8>; 3] = [
+        |bytes| bytes[..bytes.len() / 2].into(),
+        |bytes| bytes.iter().map(|byte| byte.wrapping_mul(31) ^ 0xa5).collect(),
+        |bytes| bytes.iter().enumerate().map(|(at, byte)| byte ^ u8::from(at % 200 == 100)).collect(),
+    ];
+    for (damage, while_running) in damages.iter().flat_map(|damage| [(damage, true), (damage, false)]) {
+        if !while_running {
+            sandbox.stop_daemon();
+        }
+        for file in files(&sandbox.kiln_dir()) {
+            // The socket can't be read, and a running daemon may remove a file at any time.
+            fs::read(&file).and_then(|bytes| fs::write(&file, damage(&bytes))).ok();
+        }
+        assert!(link() == first);
+    }
 }
 
 #[test]

@@ -107,6 +107,7 @@ impl Index {
 
     pub fn reopen_if_failed(&self) -> io::Result<()> {
         if self.failed.load(Ordering::Relaxed) {
+            tracing::warn!("the index failed; opening it again");
             let mut db = self.db.write().unwrap_or_else(PoisonError::into_inner);
             *db = None;
             *db = Some(open_or_reset(&self.store)?);

@@ -175,7 +175,8 @@ impl Cache for Store {
         let encoded = postcard::to_stdvec(&(&record.blobs, &record.data)).map_err(failed)?;
         self.0.uses().touch(Item::Record(key));
         let mut unusable = None;
-        while let Err(earlier) = self.0.index.swap(Item::Record(key), unusable, &encoded).map_err(failed)? {
+        // An index that fails costs a later link time, and need not cost this one its result.
+        while let Ok(Err(earlier)) = self.0.index.swap(Item::Record(key), unusable, &encoded) {
             if let Some(earlier) = &earlier
                 && let Some(winner) = self.usable(key, earlier).await
             {
