@@ -110,7 +110,8 @@ fn no_damage_to_its_folder_changes_a_link() {
         sandbox.read("out")
     };
     let first = link();
-    let damages: [fn(&[u8]) -> Vec<u8>; 3] = [
+    type Damage = fn(&[u8]) -> Vec<u8>;
+    let damages: [Damage; 3] = [
         |bytes| bytes[..bytes.len() / 2].into(),
         |bytes| bytes.iter().map(|byte| byte.wrapping_mul(31) ^ 0xa5).collect(),
         |bytes| bytes.iter().enumerate().map(|(at, byte)| byte ^ u8::from(at % 200 == 100)).collect(),
