@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use kiln_harness::{Compiler, Line, Sandbox, llvm_tool, sandbox, stderr};
+use kiln_harness::{Compiler, Line, Sandbox, llvm_tool, sandbox, stderr, stdout};
 
 use crate::failures::assert_fails_like_stock;
 use crate::fixture::*;
@@ -87,6 +87,8 @@ fn a_stand_in_that_never_ran_shows_in_the_report() {
     assert!(
         report.assert_route("fallback").reason.contains("never ran") && report.stderr.lines().count() == 1
     );
+    let stats = stdout(&sandbox.run(&sandbox.kiln().arg("stats")));
+    assert!(stats.contains(&format!("Reasons for fallback:\n     2  {}\n", report.reason)), "{stats}");
     assert_runs(&sandbox, "app");
 }
 
