@@ -10,7 +10,7 @@ use super::text::{bytes, count};
 
 #[derive(clap::Subcommand)]
 pub enum Action {
-    /// Write what was used since the last import (or `kiln stats --zero`) to one file
+    /// Write what was used since the last import or export to one file
     Export { file: PathBuf },
     /// Add the contents of an exported file to the cache
     Import { file: PathBuf },
