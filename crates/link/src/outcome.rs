@@ -57,7 +57,7 @@ impl fmt::Display for Route {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TargetReport {
     pub route: Route,
-    /// Why the route is not `split`; empty when it is.
+    /// Why the route is not `split`, or why a split is plainer than was planned. Usually empty.
     pub reason: String,
     pub units: u32,
     /// Units that were lowered for this link. The others were reused.

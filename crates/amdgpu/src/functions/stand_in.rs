@@ -34,7 +34,16 @@ impl Usage {
         let own = lists
             .iter()
             .find_map(|line| line.strip_prefix(function.trim_start_matches('@'))?.strip_prefix(CLOBBER_LIST));
-        let clobbers = own.map(|list| list.split_whitespace().filter_map(assembly_name).collect());
+        let clobbers = own.map(|list| list.split_whitespace().filter_map(assembly_name).collect::<Vec<_>>());
+        // A function that calls an unknown one is said to clobber all that the ABI allows. A stand-in
+        // that listed those registers would have them all reserved.
+        let is_reserved = |register: &String| match (&register[..1], register[1..].parse::<u64>()) {
+            ("v", Ok(number)) => number < resources.vgprs,
+            ("a", Ok(number)) => number < resources.agprs,
+            ("s", Ok(number)) => number < resources.sgprs,
+            _ => true,
+        };
+        let clobbers = clobbers.filter(|clobbers| clobbers.iter().all(is_reserved));
         Ok((Self { resources, clobbers }, messages.concat().into_bytes()))
     }
 }
@@ -157,13 +166,17 @@ impl Calibration {
             );
         }
         body += &format!("  call void asm sideeffect \"\", \"{}\"({operands})\n", constraints.join(","));
-        // A call to what may be recursive is what turns a kernel's dynamic stack on.
-        let recursion = if resources.dynamic_stack == Some(true) {
-            body += "  br label %later\nlater:\n  %more = alloca i8, align 1, addrspace(5)\n  store volatile i8 poison, ptr addrspace(5) %more\n";
-            ""
-        } else {
-            "norecurse"
-        };
+        // Either a frame that grows, or a callee that may be recursive, turns dynamic stack on.
+        let mut recursion = "norecurse";
+        if resources.dynamic_stack == Some(true) {
+            recursion = "";
+            body += "  %size = call i32 asm sideeffect \"\", \"=s\"()
+  \
+                     %more = alloca i8, i32 %size, align 1, addrspace(5)
+  \
+                     store volatile i8 poison, ptr addrspace(5) %more
+";
+        }
         // A caller trusts the list of clobbers only of a definition that can't be replaced.
         let linkage = if usage.clobbers.is_some() { "" } else { "weak " };
         format!(

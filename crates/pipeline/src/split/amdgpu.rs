@@ -26,17 +26,24 @@ pub async fn link(session: &Session<'_>) -> Result<Linked, SplitError> {
     let mut function_units =
         link.split == Split::KernelsAndFunctions && options.allow_function_units() && can_optimise_alone;
     let mut lowerer = Lowerer { toolchain: link.toolchain, method: link.method, options: &options };
+    let mut setbacks = Vec::new();
     loop {
-        let error = match attempt(session, lowerer, &mut function_units).await {
-            Err(SplitError::Refused(reason)) if function_units || lowerer.method == Method::Library => reason,
-            Err(SplitError::JobFailed(failed)) if function_units || lowerer.method == Method::Library => {
-                failed.to_string()
+        let result = attempt(session, lowerer, &mut function_units).await;
+        let has_plainer = function_units || lowerer.method == Method::Library;
+        let cause = match result {
+            Ok(mut linked) => {
+                linked.report.reason = setbacks.join("; ");
+                return Ok(linked);
             }
-            result => return result,
+            Err(SplitError::Refused(reason)) if has_plainer => reason,
+            Err(SplitError::JobFailed(failed)) if has_plainer => failed.to_string(),
+            Err(error) => return Err(error),
         };
-        tracing::warn!(output = link.output, function_units, method = ?lowerer.method, error, "trying a plainer split");
-        if !std::mem::take(&mut function_units) {
+        if std::mem::take(&mut function_units) {
+            setbacks.push(format!("function units were given up: {cause}"));
+        } else {
             lowerer.method = Method::Programs;
+            setbacks.push(format!("libLLVM was given up for the programs: {cause}"));
         }
     }
 }
