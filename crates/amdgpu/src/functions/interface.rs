@@ -8,7 +8,7 @@ use kiln_ir::{Signature, split_list, split_words};
 
 use kiln_plan::Unit;
 
-use super::{PROBE_PREFIX, header_line};
+use super::{PROBE_PREFIX, attribute_group, header_line};
 use crate::Refusal;
 
 #[derive(Debug)]
@@ -34,8 +34,7 @@ impl Interface {
         let name = format!("@{}", before.name);
         let after = Signature::parse(header_line(optimised, &name)?.strip_prefix("define internal ")?)?;
         let group = split_words(after.rest).find(|word| word.starts_with('#'))?;
-        let attributes =
-            optimised.split_once(&format!("\nattributes {group} = {{ "))?.1.split_once(" }\n")?.0;
+        let attributes = attribute_group(optimised, group)?;
         let inlinable: Vec<&str> =
             split_words(attributes).filter(|word| !matches!(*word, "noinline" | "optnone")).collect();
 

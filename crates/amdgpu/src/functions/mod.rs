@@ -41,6 +41,11 @@ fn header_line<'a>(text: &'a str, name: &str) -> Option<&'a str> {
         .find(|line| line.starts_with("define ") || line.starts_with("declare "))
 }
 
+/// The attributes that `group`, such as `#3`, stands for.
+fn attribute_group<'a>(text: &'a str, group: &str) -> Option<&'a str> {
+    Some(text.rsplit_once(&format!("\nattributes {group} = {{ "))?.1.split_once(" }\n")?.0)
+}
+
 fn lines_with<'a>(text: &'a str, needle: &str) -> impl Iterator<Item = &'a str> + use<'a> {
     memchr::memmem::find_iter(text.as_bytes(), needle).into_owned().map(|at| {
         let start = text[..at].rfind('\n').map_or(0, |newline| newline + 1);

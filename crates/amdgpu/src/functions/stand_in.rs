@@ -1,9 +1,10 @@
 //! Functions that do nothing, but take the registers and stack that a real one does.
 
+use kiln_ir::split_words;
 use kiln_relocatable::Object;
 
 use super::probe::RESERVE_SGPRS;
-use super::{PROBE_PREFIX, SCAFFOLD_SECTION, header_line, lines_with};
+use super::{PROBE_PREFIX, SCAFFOLD_SECTION, attribute_group, header_line, lines_with};
 use crate::note::Note;
 use crate::{Refusal, Resources};
 
@@ -71,6 +72,14 @@ pub fn export_function(optimised: &str, name: &str) -> String {
     }
 }
 
+/// A declaration with its attributes spelt out, less the two that its stand-in has a say in.
+fn open_header(header: &str, optimised: &str) -> String {
+    let Some((signature, group)) = header.rsplit_once(" #") else { return header.to_owned() };
+    let attributes = split_words(attribute_group(optimised, &format!("#{group}")).unwrap_or_default());
+    let kept = attributes.filter(|word| !matches!(*word, "norecurse" | "alwaysinline"));
+    [signature].into_iter().chain(kept).collect::<Vec<_>>().join(" ")
+}
+
 /// What the toolchain adds to the figures that a stand-in asks for.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Calibration {
@@ -132,7 +141,7 @@ impl Calibration {
                 callees.iter().find(|(callee, _)| callee == name).map(|(_, usage)| (header.trim_end(), usage))
             });
             match declared {
-                Some((header, usage)) => text += &self.stand_in(header, usage),
+                Some((header, usage)) => text += &self.stand_in(&open_header(header, optimised), usage),
                 None => text += line,
             }
         }
@@ -166,17 +175,8 @@ impl Calibration {
             );
         }
         body += &format!("  call void asm sideeffect \"\", \"{}\"({operands})\n", constraints.join(","));
-        // Either a frame that grows, or a callee that may be recursive, turns dynamic stack on.
-        let mut recursion = "norecurse";
-        if resources.dynamic_stack == Some(true) {
-            recursion = "";
-            body += "  %size = call i32 asm sideeffect \"\", \"=s\"()
-  \
-                     %more = alloca i8, i32 %size, align 1, addrspace(5)
-  \
-                     store volatile i8 poison, ptr addrspace(5) %more
-";
-        }
+        // A callee that may be recursive is what turns a kernel's dynamic stack on.
+        let recursion = if resources.dynamic_stack == Some(true) { "" } else { "norecurse" };
         // A caller trusts the list of clobbers only of a definition that can't be replaced.
         let linkage = if usage.clobbers.is_some() { "" } else { "weak " };
         format!(
