@@ -14,6 +14,9 @@ use crate::{Backend, Unsplittable};
 
 const RUNTIME_PREFIX: &str = "__kmpc_";
 
+/// The back end turns each call to `printf` into one to this, which must be beside it.
+pub const PRINTF_ALLOCATOR: &str = "__printf_alloc";
+
 /// The OpenMP optimiser adds calls to these, but only where they are defined.
 const RUNTIME_CALLED_LATE: [&str; 7] = [
     "__kmpc_barrier_simple_generic",
@@ -198,9 +201,8 @@ fn mark_callers(program: &Program, facts: &mut Facts) {
         }
     };
     spread(indirect, &|id, facts| !is_runtime(id) && !std::mem::replace(&mut facts.calls_indirectly, true));
-    // The back end turns each call to `printf` into one to the allocator, which must be beside it.
     if let Some(printf) = printf {
-        let functions = [printf].into_iter().chain(program.named("__printf_alloc"));
+        let functions = [printf].into_iter().chain(program.named(PRINTF_ALLOCATOR));
         spread(functions.collect(), &|_, facts| !std::mem::replace(&mut facts.calls_printf, true));
     }
 }

@@ -11,6 +11,7 @@ use foldhash::{HashMap, HashSet};
 use kiln_digest::KeyBuilder;
 use kiln_ir::unescape;
 
+use crate::escape::PRINTF_ALLOCATOR;
 use crate::resolve::SymbolId;
 use crate::unit::{Form, Members};
 use crate::variables::Placement;
@@ -117,7 +118,9 @@ impl Plan {
                 format!("__lds_{rank:06}")
             } else if let Some((kernel, at)) = kernel {
                 placeholder(at) + &real[self.program.name(kernel).len()..]
-            } else if form == Form::Copy && self.optimiser_may_know(id) && kept.insert(real) {
+            } else if real == PRINTF_ALLOCATOR
+                || (form == Form::Copy && self.optimiser_may_know(id) && kept.insert(real))
+            {
                 real.to_owned()
             } else {
                 placeholder(index)
@@ -143,9 +146,14 @@ impl Plan {
             .any(|prefix| name.starts_with(prefix));
         let is_unique = self.program.named(name).is_none_or(|named| named == id);
         let is_shared = self.facts.of[id].escapes && self.backend == Backend::Nvptx;
+        // NVPTX has no `.init_array`: it exports a variable that is named after each constructor.
+        let names_its_entry = self.backend == Backend::Nvptx
+            && self.facts.constructors.iter().any(|entry| entry.function == id);
         global.function().is_some()
             && is_unique
             && !is_shared
-            && (is_reserved || !(global.linkage.is_local() || name.len() > MAX_LIBRARY_NAME))
+            && (is_reserved
+                || names_its_entry
+                || !(global.linkage.is_local() || name.len() > MAX_LIBRARY_NAME))
     }
 }

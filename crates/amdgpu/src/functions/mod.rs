@@ -19,8 +19,8 @@ mod probe;
 mod stand_in;
 
 pub use interface::Interface;
-pub use probe::probes;
-pub use stand_in::{Calibration, Usage, calls_directly, export_function};
+pub use probe::{after_optimisation, probes};
+pub use stand_in::{Calibration, Usage, calls_directly};
 
 pub(crate) const SCAFFOLD_SECTION: &str = ".kiln.scaffold";
 

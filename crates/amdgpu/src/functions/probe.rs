@@ -1,13 +1,13 @@
 //! The kernels that stand for a function's callers.
 
-use kiln_ir::Signature;
-use kiln_plan::Unit;
+use kiln_ir::{Signature, split_list};
+use kiln_plan::{FUNCTION_NAME, Unit};
 
 use super::{PROBE_PREFIX, SCAFFOLD_SECTION, target_attributes};
 use crate::Refusal;
 
 /// To the optimiser, a volatile load from here could give anything, and differ between lanes.
-pub const OPAQUE: &str = "ptr inttoptr (i64 4096 to ptr)";
+const OPAQUE: &str = "ptr inttoptr (i64 4096 to ptr)";
 
 /// With these in use, a probe's count of SGPRs includes all that the hardware sets aside.
 pub const RESERVE_SGPRS: &str = "call void asm sideeffect \"\", \"~{vcc},~{flat_scratch}\"() nounwind";
@@ -49,4 +49,29 @@ pub fn probes(unit: &Unit, header: &str) -> Result<String, Refusal> {
         )
     };
     Ok(all_bounds.enumerate().map(probe).collect())
+}
+
+/// Readies an optimised function unit for code generation. Other units get to see the function, and
+/// the probes stop loading and storing, which would take registers that the function does not.
+pub fn after_optimisation(optimised: &str) -> String {
+    let (mut text, mut in_probe) = (String::with_capacity(optimised.len()), false);
+    for line in optimised.split_inclusive('\n') {
+        if line.starts_with("define ") {
+            in_probe = line.contains(PROBE_PREFIX);
+        }
+        if let Some(header) = line
+            .strip_prefix("define internal ")
+            .filter(|header| header.contains(&format!("{FUNCTION_NAME}(")))
+        {
+            text.extend(["define hidden ", header]);
+        } else if let Some((result, operands)) = line.split_once("load volatile ").filter(|_| in_probe) {
+            text += &format!(
+                "{result}select i1 true, {0} poison, {0} poison\n",
+                split_list(operands).first().unwrap_or(&"")
+            );
+        } else if !(in_probe && line.starts_with("  store volatile ")) {
+            text += line;
+        }
+    }
+    text
 }

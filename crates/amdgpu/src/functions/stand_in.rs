@@ -4,7 +4,7 @@ use kiln_ir::split_words;
 use kiln_relocatable::Object;
 
 use super::probe::RESERVE_SGPRS;
-use super::{PROBE_PREFIX, SCAFFOLD_SECTION, attribute_group, header_line, lines_with};
+use super::{PROBE_PREFIX, SCAFFOLD_SECTION, attribute_group, lines_with};
 use crate::note::Note;
 use crate::{Refusal, Resources};
 
@@ -62,14 +62,6 @@ fn assembly_name(register: &str) -> Option<String> {
 
 pub fn calls_directly(optimised: &str, name: &str) -> bool {
     lines_with(optimised, &format!(" {name}(")).any(|line| line.starts_with(' '))
-}
-
-/// Lets other units see the function, now that the optimiser has finished with it.
-pub fn export_function(optimised: &str, name: &str) -> String {
-    match header_line(optimised, name) {
-        Some(line) => optimised.replacen(line, &line.replacen("define internal ", "define hidden ", 1), 1),
-        None => optimised.to_owned(),
-    }
 }
 
 /// A declaration with its attributes spelt out, less the two that its stand-in has a say in.

@@ -143,7 +143,7 @@ impl<'a> FunctionUnits<'a> {
             .finish();
         let generate = move || {
             let text = calibration.with_stand_ins(&text, &stand_ins, indirect.as_ref());
-            if is_kernel { text.into() } else { functions::export_function(&text, FUNCTION_NAME).into() }
+            if is_kernel { text.into() } else { functions::after_optimisation(&text).into() }
         };
         let stage =
             Stage::Generate { print_clobbers: planned.function().is_some_and(|function| function.is_called) };
