@@ -6,11 +6,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kiln_codeobject::{Kernel, Resources, SymbolKind, Vendor};
+use kiln_codeobject::{Kernel, Resources, Symbol, SymbolKind, Vendor};
 use serde::Serialize;
 
 use crate::DeviceCode;
 use crate::text::{demangle, printable, readable};
+
+const LEAST_NVIDIA_REGISTERS: u32 = 24;
 
 #[derive(Debug, Serialize)]
 pub struct Comparison {
@@ -115,7 +117,7 @@ fn compare_target(old: &DeviceCode, new: &DeviceCode, faults: &mut Vec<String>) 
     let kernel_names =
         SetComparison::new(old, new, |code| code.object.kernels.iter().map(|k| k.name.clone()).collect());
     let mut exported_symbols =
-        SetComparison::new(old, new, |code| code.exports().map(|symbol| symbol.name.clone()).collect());
+        SetComparison::new(old, new, |code| code.exports().map(|symbol| looked_up(&symbol.name)).collect());
     let printf_formats = SetComparison::new(old, new, |code| {
         code.object.printf_formats.iter().map(|format| format.text.clone()).collect()
     });
@@ -144,6 +146,17 @@ fn compare_target(old: &DeviceCode, new: &DeviceCode, faults: &mut Vec<String>) 
     TargetComparison { target, kernels, kernel_names, exported_symbols, printf_formats, bytes, code_bytes }
 }
 
+/// Runtimes find a cubin's constructors by a prefix and a priority, whatever is between the two.
+fn looked_up(symbol: &str) -> String {
+    let prefix = ["__init_array_object_", "__fini_array_object_"]
+        .into_iter()
+        .find(|&prefix| symbol.starts_with(prefix));
+    match (prefix, symbol.rsplit_once('_')) {
+        (Some(prefix), Some((_, priority))) => format!("{prefix}*_{priority}"),
+        _ => symbol.into(),
+    }
+}
+
 /// What would make a runtime pass over the code object, refuse it, or misread it.
 fn loading_faults(old: &DeviceCode, new: &DeviceCode) -> Vec<String> {
     let mut faults = Vec::new();
@@ -170,11 +183,11 @@ fn variable_faults(old: &DeviceCode, new: &DeviceCode) -> Vec<String> {
     let after: BTreeMap<_, _> = new.exports().map(|symbol| (&symbol.name, symbol)).collect();
     let variables =
         old.exports().filter(|symbol| symbol.kind != SymbolKind::Function && !symbol.name.ends_with(".kd"));
-    let fault = |before: &kiln_codeobject::Symbol| {
+    let fault = |before: &Symbol| {
         let (after, name) = (after.get(&before.name)?, readable(&before.name));
         if before.size != after.size {
             Some(format!("variable `{name}` has {} bytes, not {}", after.size, before.size))
-        } else if old.image.initial_value(before) != new.image.initial_value(after) {
+        } else if seen_by_host(old, before) != seen_by_host(new, after) {
             Some(format!("variable `{name}` has another initial value"))
         } else {
             (before.kind == SymbolKind::Variable && after.kind != before.kind)
@@ -182,6 +195,12 @@ fn variable_faults(old: &DeviceCode, new: &DeviceCode) -> Vec<String> {
         }
     };
     variables.filter_map(fault).collect()
+}
+
+/// An OpenMP kernel's environment starts with two notes from the optimiser to the kernel itself.
+fn seen_by_host<'a>(code: &DeviceCode<'a>, variable: &Symbol) -> &'a [u8] {
+    let skipped = if variable.name.ends_with("_kernel_environment") { 2 } else { 0 };
+    code.image.initial_value(variable).get(skipped..).unwrap_or_default()
 }
 
 struct Side<'a> {
@@ -253,8 +272,12 @@ fn resource_faults([old, new]: &[Side; 2], kernel: &KernelComparison) -> Vec<Str
     );
     let (before, after) = (&old.kernel.resources, &new.kernel.resources);
     let mut reserved = vec![("bytes of LDS", before.lds_bytes, after.lds_bytes)];
-    // For a callee that it can't name, the compiler assumes the worst in the module.
-    if !before.dynamic_stack {
+    // For a callee that it can't name, the compiler assumes the worst in the module. And ptxas
+    // may round a small kernel up to the least that its calling convention allows.
+    let is_rounded_up = old.code.object.vendor == Vendor::Nvidia
+        && before.vgprs == LEAST_NVIDIA_REGISTERS
+        && old.code.function(old.kernel).is_some_and(|function| !function.makes_calls);
+    if !before.dynamic_stack && !is_rounded_up {
         reserved.extend([
             ("VGPRs", before.vgprs, after.vgprs),
             ("AGPRs", before.agprs, after.agprs),
