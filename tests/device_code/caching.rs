@@ -56,7 +56,9 @@ fn the_same_sources_in_another_folder_lower_nothing() {
 
         let mut elsewhere = sandbox!();
         elsewhere.set_env("KILN_DIR", here.sandbox.kiln_dir());
-        let there = Case::new(elsewhere, name, variant);
+        // A real build has its folder among its arguments, which clang hashes too.
+        let include = elsewhere.folder();
+        let there = Case::new(elsewhere, name, &format!("{variant} -I{}", include.display()));
         there.link_both_ways().assert_lowered(0);
         let [first, second] =
             [here.sandbox.path("app"), there.sandbox.path("ours")].map(|path| code_objects(&path));

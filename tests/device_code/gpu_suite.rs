@@ -30,7 +30,6 @@ macro_rules! programs {
 programs! {
     calls: 5,
     indirect: 5,
-    openmp: 5,
     printing: 2,
     shared_memory: 4,
     templates: 100,

@@ -234,10 +234,16 @@ fn verify_passes_a_right_link_and_leaves_its_output_alone() {
 fn verify_fails_on_a_difference() {
     let sandbox = sandbox!();
     sandbox.write("a.hip", "__global__ __launch_bounds__(BOUND) void k() {} int main() {}");
-    let script = r#"if [ -n "$KILN_REPORT" ]; then bound=64; else bound=128; fi; exec "$@" -DBOUND=$bound"#;
-    let wrapper = sandbox.kiln().args(["verify", "sh", "-c", script, "sh"]);
+    let script = format!(
+        "#!/bin/sh\n[ -n \"$KILN_REPORT\" ] && bound=64 || bound=128\nexec {} \"$@\" -DBOUND=$bound\n",
+        llvm_tool(19, "clang++").display()
+    );
+    sandbox.write("fickle", script);
+    sandbox.run(&Line::new("chmod").args(["+x", "fickle"]));
     let hip = Compiler::hip(19);
-    let output = sandbox.try_run(&hip.source_driver().arg("a.hip").args(&hip.link_flags).after(wrapper));
+    let mut link = hip.source_driver().arg("a.hip").args(&hip.link_flags);
+    link.words[0] = sandbox.path("fickle").into();
+    let output = sandbox.try_run(&link.after(sandbox.kiln().arg("verify")));
     assert_eq!(output.status.code(), Some(1), "{}", stderr(&output));
     assert!(stdout(&output).contains("`k()`: its largest work-group size changed"), "{}", stdout(&output));
 }

@@ -1,7 +1,9 @@
 #include <large.h>
 
-__device__ NOINLINE int hungry(volatile int* in) {
-  int live[150], sum = 0;
+__device__ volatile int in[150] = {3, 5, 7};
+
+__device__ NOINLINE int hungry(int sum) {
+  int live[150];
 #pragma unroll
   for (int i = 0; i < 150; i++) live[i] = in[i];
 #pragma unroll
@@ -10,7 +12,7 @@ __device__ NOINLINE int hungry(volatile int* in) {
 }
 __device__ NOINLINE int modest(int x) { return large<13>(x); }
 
-__global__ __launch_bounds__(64) void narrow(int* out) { out[200] = hungry(out) + modest(out[1]); }
-__global__ __launch_bounds__(1024) void wide(int* out) { out[200] = hungry(out); }
+__global__ __launch_bounds__(64) void narrow(int* out) { out[200] = hungry(out[0]) + modest(out[1]); }
+__global__ __launch_bounds__(1024) void wide(int* out) { out[200] = hungry(out[0]); }
 __global__ __launch_bounds__(256) void light(int* out) { out[200] = modest(out[2]); }
 int main() {}

@@ -1,5 +1,8 @@
+#include <large.h>
+
 extern __device__ int total;
-__device__ int inner(int, int), outer(int);
+__device__ int inner(int, int);
+__device__ NOINLINE int outer(int x) { return large<13>(x + (inner(x, x + 1) >> 8)); }
 
 __global__ void near(int* out) {
   int x = out[1], y = out[2], before = total;

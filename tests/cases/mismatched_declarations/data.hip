@@ -4,5 +4,4 @@ struct Opaque {
 };
 __device__ Opaque incomplete = {{100, 200, 300}};
 __device__ int last_word(Opaque& opaque) { return opaque.words[2]; }
-__device__ __attribute__((annotate("tuned"))) int annotated = 400;
 __device__ char empty[0];

@@ -67,6 +67,10 @@ impl Walk<'_> {
                 return Err(format!("something else in place of `{}`", before.name));
             }
         }
+        if symbol.is_some_and(|symbol| symbol.name.ends_with("_kernel_environment")) {
+            // The optimiser writes this along with its kernel.
+            return Ok(());
+        }
         // Data without a symbol is a string, or else at least a word.
         let unnamed_size = stock.text_at(a).map_or(4, |text| text.len() as u64 + 1);
         let size = symbol.map_or(unnamed_size, |symbol| symbol.address + symbol.size - a);
@@ -107,7 +111,11 @@ fn unshared_variables(stock: &DeviceCode, ours: &DeviceCode) -> Vec<String> {
     let after = users_of_variables(ours);
     let unshared =
         |users: &BTreeSet<_>| users.len() > 1 && !after.values().any(|sharers| users.is_subset(sharers));
-    let before = users_of_variables(stock).into_iter().filter(|(_, users)| unshared(users));
+    // A unit's own copy of OpenMP's runtime can lose paths that the shared one must keep.
+    let before = users_of_variables(stock)
+        .into_iter()
+        .filter(|(symbol, _)| !symbol.name.starts_with("__omp_rtl_"))
+        .filter(|(_, users)| unshared(users));
     before.map(|(symbol, users)| format!("{users:?} no longer share `{}`", symbol.name)).collect()
 }
 

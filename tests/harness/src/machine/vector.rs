@@ -111,6 +111,7 @@ fn result(name: &str, [a, b, c]: [u64; 3], lane: usize) -> Outcome<u64> {
         "and_b32" => a & b,
         "or_b32" | "or3_b32" => a | b | c,
         "xor_b32" => a ^ b,
+        "xnor_b32" => !(a ^ b),
         "not_b32" => !a,
         "and_or_b32" => a & b | c,
         "xad_u32" => (a ^ b).wrapping_add(c),
