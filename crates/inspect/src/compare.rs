@@ -187,7 +187,7 @@ fn variable_faults(old: &DeviceCode, new: &DeviceCode) -> Vec<String> {
         let (after, name) = (after.get(&before.name)?, readable(&before.name));
         if before.size != after.size {
             Some(format!("variable `{name}` has {} bytes, not {}", after.size, before.size))
-        } else if seen_by_host(old, before) != seen_by_host(new, after) {
+        } else if !is_same_value(&name, old.image.initial_value(before), new.image.initial_value(after)) {
             Some(format!("variable `{name}` has another initial value"))
         } else {
             (before.kind == SymbolKind::Variable && after.kind != before.kind)
@@ -197,10 +197,17 @@ fn variable_faults(old: &DeviceCode, new: &DeviceCode) -> Vec<String> {
     variables.filter_map(fault).collect()
 }
 
-/// An OpenMP kernel's environment starts with two notes from the optimiser to the kernel itself.
-fn seen_by_host<'a>(code: &DeviceCode<'a>, variable: &Symbol) -> &'a [u8] {
-    let skipped = if variable.name.ends_with("_kernel_environment") { 2 } else { 0 };
-    code.image.initial_value(variable).get(skipped..).unwrap_or_default()
+/// An OpenMP kernel's environment starts with two notes from the optimiser to the kernel, and the
+/// modes that the kernel can run in. Alone, a generic kernel may gain the faster SPMD mode.
+fn is_same_value(name: &str, old: &[u8], new: &[u8]) -> bool {
+    match (old, new) {
+        ([_, _, old_modes, old @ ..], [_, _, new_modes, new @ ..])
+            if name.ends_with("_kernel_environment") =>
+        {
+            old_modes & !new_modes == 0 && old == new
+        }
+        _ => old == new,
+    }
 }
 
 struct Side<'a> {
