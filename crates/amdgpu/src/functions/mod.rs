@@ -27,14 +27,6 @@ pub(crate) const SCAFFOLD_SECTION: &str = ".kiln.scaffold";
 /// Probes are this and a number.
 const PROBE_PREFIX: &str = "@__probe_";
 
-/// The attributes that choose a function's instruction set and wave size.
-fn target_attributes(attributes: &str) -> String {
-    kiln_ir::split_words(attributes)
-        .filter(|word| word.starts_with("\"target-"))
-        .collect::<Vec<_>>()
-        .join(" ")
-}
-
 /// The `define` or `declare` line for `name`, in text that LLVM printed.
 fn header_line<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     lines_with(text, &format!(" {name}("))

@@ -1,9 +1,9 @@
 //! The kernels that stand for a function's callers.
 
-use kiln_ir::{Signature, split_list};
+use kiln_ir::{Signature, split_list, split_words};
 use kiln_plan::{FUNCTION_NAME, Unit};
 
-use super::{PROBE_PREFIX, SCAFFOLD_SECTION, target_attributes};
+use super::{PROBE_PREFIX, SCAFFOLD_SECTION};
 use crate::Refusal;
 
 /// To the optimiser, a volatile load from here could give anything, and differ between lanes.
@@ -26,7 +26,7 @@ pub fn probes(unit: &Unit, header: &str) -> Result<String, Refusal> {
     let tail = if arguments.iter().any(|argument| argument.contains("byval(")) { "" } else { "tail " };
     let types: Vec<&str> = signature.parameters.iter().map(|parameter| parameter.value_type).collect();
     let call = format!(
-        "{tail}call {}({}) @{}({})",
+        "{tail}call {}({}) @{}({}) noinline",
         signature.result,
         types.join(", "),
         signature.name,
@@ -37,7 +37,7 @@ pub fn probes(unit: &Unit, header: &str) -> Result<String, Refusal> {
         result => format!("  %r = {call}\n  store volatile {result} %r, {OPAQUE}\n"),
     };
 
-    let mut attributes = target_attributes(signature.rest);
+    let mut attributes = inherited_attributes(signature.rest);
     attributes.extend(unit.lds_size.map(|size| format!(" \"amdgpu-lds-size\"=\"{size}\"")));
     attributes += if unit.calls_indirectly { "" } else { " norecurse" };
     let any_bounds = function.launch_bounds.is_empty().then_some("");
@@ -51,8 +51,14 @@ pub fn probes(unit: &Unit, header: &str) -> Result<String, Refusal> {
     Ok(all_bounds.enumerate().map(probe).collect())
 }
 
+/// The function's instruction set and wave size, and the implicit inputs that it does without.
+fn inherited_attributes(attributes: &str) -> String {
+    let is_inherited = |word: &&str| word.starts_with("\"target-") || word.starts_with("\"amdgpu-no-");
+    split_words(attributes).filter(is_inherited).collect::<Vec<_>>().join(" ")
+}
+
 /// Readies an optimised function unit for code generation. Other units get to see the function, and
-/// the probes stop loading and storing, which would take registers that the function does not.
+/// the probes stop loading their arguments, which would take registers that the function does not.
 pub fn after_optimisation(optimised: &str) -> String {
     let (mut text, mut in_probe) = (String::with_capacity(optimised.len()), false);
     for line in optimised.split_inclusive('\n') {
@@ -69,7 +75,7 @@ pub fn after_optimisation(optimised: &str) -> String {
                 "{result}select i1 true, {0} poison, {0} poison\n",
                 split_list(operands).first().unwrap_or(&"")
             );
-        } else if !(in_probe && line.starts_with("  store volatile ")) {
+        } else {
             text += line;
         }
     }

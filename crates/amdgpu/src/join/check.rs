@@ -16,6 +16,10 @@ const ASSUMED_FRAME: u64 = 16384;
 /// A probe counts the SGPRs for `vcc`, `flat_scratch` and `xnack_mask`. A kernel may not need them.
 const OPTIONAL_SGPRS: u64 = 4;
 
+/// In bytes. A call goes from a probe if its function only returns a constant or an argument, and
+/// that takes no register that its callers don't.
+const TRIVIAL_FUNCTION: u64 = 64;
+
 type Name<'a> = &'a [u8];
 
 struct Graph<'a> {
@@ -97,6 +101,18 @@ fn shortfall(reserved: &Resources, needed: Option<&Resources>, call: Call) -> Op
     shortfalls.into_iter().find_map(|(is_short, what)| is_short.then_some(what))
 }
 
+/// A probe that inlined its function says nothing of the registers that a real call takes.
+fn probes_call_their_function(part: &Part<'_>) -> bool {
+    let scaffold =
+        part.object.sections.iter().enumerate().filter(|&(index, _)| part.is_scaffold(Some(index)));
+    let called: Vec<usize> =
+        scaffold.flat_map(|(_, section)| &section.relocations).map(|relocation| relocation.symbol).collect();
+    let mut functions = part.object.symbols.iter().enumerate().filter(|(_, symbol)| {
+        symbol.is_function() && symbol.is_defined() && !symbol.is_local() && !part.is_scaffold(symbol.section)
+    });
+    functions.any(|(index, function)| called.contains(&index) || function.size <= TRIVIAL_FUNCTION)
+}
+
 impl<'a> Graph<'a> {
     fn new(parts: &'a [Part<'a>]) -> Result<Self, Refusal> {
         let (definitions, calls, references, needs) = Default::default();
@@ -120,7 +136,8 @@ impl<'a> Graph<'a> {
             }
             graph.calls.push(calls);
             graph.references.push(references);
-            graph.needs.push(Resources::greatest(part.probes.iter(), part.note.has_unified_registers()));
+            let needs = Resources::greatest(part.probes.iter(), part.note.has_unified_registers());
+            graph.needs.push(needs.filter(|_| probes_call_their_function(part)));
         }
         Ok(graph)
     }
