@@ -47,7 +47,7 @@ impl Workbench {
             let Content::Generated { generate, .. } = &input.content else {
                 panic!("{input:?} needs a cache")
             };
-            self.write(&input.name, generate());
+            self.write(&input.name, generate(Default::default()));
         }
         let diagnostics =
             steps.iter().flat_map(|step| self.run(step.tool.program_name(), &step.args)).collect();

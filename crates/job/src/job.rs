@@ -1,13 +1,9 @@
 //! A job: files in, a toolchain's work, files out. It is a pure function of its key.
 
-use std::fmt;
-use std::sync::Arc;
-
-use bytes::Bytes;
 use kiln_digest::{Digest, KeyBuilder};
 use serde::{Deserialize, Serialize};
 
-use crate::{Tool, ToolchainId};
+use crate::{Content, Tool, ToolchainId};
 
 /// Runs in an empty folder that holds only its inputs. File names are plain: no folders.
 #[derive(Clone, Debug)]
@@ -54,33 +50,6 @@ pub enum LibraryTask {
 pub struct Input {
     pub name: String,
     pub content: Content,
-}
-
-#[derive(Clone)]
-pub enum Content {
-    /// A blob in the cache.
-    Stored(Digest),
-    /// Bytes that are made only if the job has to run, and never stored.
-    /// Equal fingerprints must mean equal bytes.
-    Generated { fingerprint: Digest, generate: Arc<dyn Fn() -> Bytes + Send + Sync> },
-}
-
-impl Content {
-    pub fn in_memory(bytes: Bytes) -> Self {
-        Self::Generated { fingerprint: Digest::of(&bytes), generate: Arc::new(move || bytes.clone()) }
-    }
-
-    fn identity(&self) -> Digest {
-        match self {
-            Self::Stored(digest) | Self::Generated { fingerprint: digest, .. } => *digest,
-        }
-    }
-}
-
-impl fmt::Debug for Content {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.identity().fmt(f)
-    }
 }
 
 impl Step {

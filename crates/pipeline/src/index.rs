@@ -75,12 +75,13 @@ async fn module(session: &Session<'_>, method: Method, file: &File) -> Result<Ar
         session.add_part(job.key());
         return Ok(module);
     }
-    let (_, text) = session.produce(&job, &file.name, ESTIMATE).await.map_err(|error| match error {
+    let printed = session.run(&job, &file.name, ESTIMATE).await.map_err(|error| match error {
         SplitError::JobFailed(_) => {
             SplitError::Refused(format!("{} is not bitcode that the toolchain can read", file.name))
         }
         other => other,
     })?;
+    let text = session.output(&printed).await?;
     let module = compute(move || Module::index(&text)).await?;
     let module =
         Arc::new(module.map_err(|error| SplitError::Unsplittable(format!("{} has {error}", file.name)))?);

@@ -1,7 +1,7 @@
 //! Packs a failed job for a compiler's bug report.
 
 use kiln_digest::Digest;
-use kiln_job::{Action, Cache, CacheError, Content};
+use kiln_job::{Action, Cache, CacheError};
 
 use crate::session::FailedJob;
 
@@ -22,10 +22,7 @@ pub async fn store(cache: &dyn Cache, failed: &FailedJob) -> Result<Digest, Cach
         ("output.txt", failed.failure.diagnostics.clone().into()),
     ];
     for input in &failed.job.inputs {
-        files.push(match &input.content {
-            Content::Stored(digest) => (input.name.as_str(), cache.blob(*digest).await?),
-            Content::Generated { generate, .. } => (input.name.as_str(), generate()),
-        });
+        files.push((input.name.as_str(), input.content.bytes(cache).await?));
     }
     let mut archive = tar::Builder::new(Vec::new());
     let packed = files.iter().try_for_each(|(name, bytes)| {

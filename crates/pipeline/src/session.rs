@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use kiln_digest::Digest;
-use kiln_job::{Cache, CacheError, ExecuteError, Failure, Job, Outcome, Request, Source, Success};
+use kiln_job::{Cache, ExecuteError, Failure, Job, Outcome, Request, Source, Success};
 use kiln_link::{DeviceLink, Progress, Timing};
 use tokio::sync::watch;
 
@@ -103,21 +103,9 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// As [`Self::run`], with the output's bytes.
-    pub async fn produce(
-        &self,
-        job: &Job,
-        label: &str,
-        estimate: Duration,
-    ) -> Result<(Success, Bytes), SplitError> {
-        let mut success = self.run(job, label, estimate).await?;
-        let mut output = self.cache().blob(success.outputs[0]).await;
-        // A damaged blob is found, and dropped, only when it is read.
-        if matches!(output, Err(CacheError::Missing(_))) {
-            success = self.run(job, label, estimate).await?;
-            output = self.cache().blob(success.outputs[0]).await;
-        }
-        Ok((success, output?))
+    /// The output of a job that has one. If it has gone meanwhile, the daemon starts the link again.
+    pub async fn output(&self, success: &Success) -> Result<Bytes, SplitError> {
+        Ok(self.cache().blob(success.outputs[0]).await?)
     }
 
     pub fn timing(&self, name: &str, success: &Success) -> Timing {

@@ -8,8 +8,8 @@ use async_trait::async_trait;
 use bazel_remote_apis::google::protobuf::Timestamp;
 use bytes::Bytes;
 use kiln_job::{
-    Action, Cache, Content, ExecuteError, Executor, Failure, Job, Outcome, Request, Run, Source, Step,
-    Success, ToolchainId,
+    Action, Cache, ExecuteError, Executor, Failure, Job, Outcome, Request, Run, Source, Step, Success,
+    ToolchainId,
 };
 use kiln_toolchain::Toolchain;
 use tokio::sync::{OnceCell, Semaphore};
@@ -103,13 +103,8 @@ impl RemoteExecutor {
     async fn stage(&self, job: &Job) -> Result<Vec<(String, Blob)>, ExecuteError> {
         let mut inputs = Vec::new();
         for input in &job.inputs {
-            let blob = match input.content.clone() {
-                Content::Stored(digest) => {
-                    let bytes = self.cache.blob(digest).await?;
-                    blocking(|| Blob::new(bytes)).await?
-                }
-                Content::Generated { generate, .. } => blocking(move || Blob::new(generate())).await?,
-            };
+            let bytes = input.content.bytes(&*self.cache).await?;
+            let blob = blocking(|| Blob::new(bytes)).await?;
             inputs.push((input.name.clone(), blob));
         }
         Ok(inputs)

@@ -30,13 +30,9 @@ pub async fn assignment(
                 budget = if blob.data.is_some() { budget } else { 0 };
                 blob
             }
-            Content::Generated { generate, .. } => {
-                let generate = generate.clone();
-                let made = tokio::task::spawn_blocking(move || {
-                    let bytes = generate();
-                    (Digest::of(&bytes), bytes)
-                });
-                let (digest, bytes) = made.await.map_err(|error| ExecuteError::Lost(error.to_string()))?;
+            Content::Generated { .. } => {
+                let bytes = input.content.bytes(store).await?;
+                let digest = Digest::of(&bytes);
                 let blob = v1::Blob::new(digest, &bytes, &mut budget);
                 staged.extend(blob.data.is_none().then_some((digest, bytes)));
                 blob

@@ -104,7 +104,7 @@ async fn lower(
     if keep_unused && lowerer.method == Method::Programs {
         require_tools(units.session, &[Tool::Opt])?;
     }
-    let (success, object) = units
+    let success = units
         .run(unit, &lowerer.lower(Stage::Whole { keep_unused }, units.text(unit, String::new())))
         .await?;
     // The back end objects to LDS in a function that no kernel calls, and none calls these.
@@ -112,7 +112,7 @@ async fn lower(
         kiln_amdgpu::check_diagnostics(&success.diagnostics)?;
         units.warn(unit, &success.diagnostics);
     }
-    Ok(object)
+    units.session.output(&success).await
 }
 
 async fn join(
@@ -127,7 +127,7 @@ async fn join(
                 bytes,
                 renaming: &source.renaming,
                 calls_indirectly: unit.calls_indirectly,
-                lds_size: unit.lds_size,
+                dynamic_lds_address: unit.dynamic_lds_address,
             });
         kiln_amdgpu::join(&parts.collect::<Vec<_>>()).map(|archive| Content::in_memory(archive.into()))
     });

@@ -22,8 +22,8 @@ use crate::session::SplitError;
 pub async fn calibrate(units: &Units<'_>, lowerer: Lowerer<'_>) -> Result<Option<Calibration>, SplitError> {
     let trial = Content::in_memory(Calibration::trial(&units.plan.preamble()).into());
     let job = lowerer.lower(Stage::Generate { print_clobbers: true }, trial);
-    match units.session.produce(&job, "a trial of function units", Duration::from_secs(10)).await {
-        Ok((success, object)) => Ok(Calibration::read(&object, &success.diagnostics)),
+    match units.session.run(&job, "a trial of function units", Duration::from_secs(10)).await {
+        Ok(success) => Ok(Calibration::read(&units.session.output(&success).await?, &success.diagnostics)),
         Err(SplitError::JobFailed(failed)) if failed.failure.exit_code.is_some() => Ok(None),
         Err(error) => Err(error),
     }
@@ -40,8 +40,7 @@ pub struct FunctionUnits<'a> {
 }
 
 struct Optimised {
-    text: Arc<str>,
-    digest: Digest,
+    text: Digest,
     /// For a function whose signature the optimiser was free to change.
     interface: Option<Interface>,
 }
@@ -79,35 +78,45 @@ impl<'a> FunctionUnits<'a> {
         let (units, planned) = (self.units, &self.units.plan.units[unit]);
         let mut appendix = String::new();
         for callee in &units.sources[unit].callees {
-            if let Some(adapter) = &callee.adapter {
-                appendix.extend(
-                    self.optimised(callee.unit)
-                        .await?
-                        .interface
-                        .as_ref()
-                        .map(|it| it.adapter(&callee.name, adapter)),
-                );
-            }
+            let Some(adapter) = &callee.adapter else { continue };
+            let interface = self.optimised(callee.unit).await?.interface.as_ref();
+            appendix.extend(interface.map(|interface| interface.adapter(&callee.name, adapter)));
         }
         let header = planned.function().and_then(|function| Some((function, units.plan.header(unit)?)));
         if let Some((_, header)) = &header {
             appendix += &functions::probes(planned, header)?;
         }
-        let (success, text) =
+        let success =
             units.run(unit, &self.lowerer.lower(Stage::Optimise, units.text(unit, appendix))).await?;
         units.warn(unit, &success.diagnostics);
-        let text: Arc<str> = String::from_utf8_lossy(&text).into();
-        let open_to_change = header.filter(|(function, _)| !function.has_fixed_signature);
-        let interface =
-            open_to_change.map(|(_, header)| Interface::read(planned, &header, &text)).transpose()?;
-        Ok(Optimised { text, digest: success.outputs[0], interface })
+        let text = success.outputs[0];
+        let interface = match header.filter(|(function, _)| !function.has_fixed_signature) {
+            Some((_, header)) => Some(Interface::read(planned, &header, &self.read(text).await?)?),
+            None => None,
+        };
+        Ok(Optimised { text, interface })
+    }
+
+    async fn read(&self, text: Digest) -> Result<String, SplitError> {
+        Ok(String::from_utf8_lossy(&self.units.session.cache().blob(text).await?).into())
+    }
+
+    /// The optimiser may have made a direct call of one through a pointer. Only where the unit
+    /// holds some function's address need its text be read to find out.
+    async fn direct_callees(&self, unit: UnitId, text: Digest) -> Result<Vec<&'a Callee>, SplitError> {
+        let mut callees: Vec<&Callee> = self.units.sources[unit].callees.iter().collect();
+        if callees.iter().any(|callee| callee.adapter.is_none()) {
+            let text = self.read(text).await?;
+            let called = functions::direct_callees(&text);
+            callees.retain(|callee| called.contains(callee.name.as_str()));
+        }
+        Ok(callees)
     }
 
     async fn generate(&self, unit: UnitId) -> Result<Lowered, SplitError> {
         let (units, planned) = (self.units, &self.units.plan.units[unit]);
-        let optimised = self.optimised(unit).await?;
-        let is_called = |callee: &&Callee| functions::calls_directly(&optimised.text, &callee.name);
-        let callees: Vec<&Callee> = units.sources[unit].callees.iter().filter(is_called).collect();
+        let text = self.optimised(unit).await?.text;
+        let callees = self.direct_callees(unit, text).await?;
         let cycle = |unit: UnitId| units.plan.units[unit].function().map(|function| function.cycle);
         if callees.iter().any(|callee| cycle(callee.unit) == cycle(unit)) {
             return Err(SplitError::Refused(format!(
@@ -136,19 +145,23 @@ impl<'a> FunctionUnits<'a> {
             stand_ins.push((callee.name.clone(), usage));
         }
 
-        let (calibration, text) = (self.calibration, optimised.text.clone());
+        let calibration = self.calibration;
         let fingerprint = KeyBuilder::new("stand-ins")
-            .digest(optimised.digest)
+            .digest(text)
             .text(&format!("{calibration:?} {stand_ins:?} {indirect:?}"))
             .finish();
-        let generate = move || {
-            let text = calibration.with_stand_ins(&text, &stand_ins, indirect.as_ref());
+        let generate = move |text: Bytes| {
+            let text =
+                calibration.with_stand_ins(&String::from_utf8_lossy(&text), &stand_ins, indirect.as_ref());
             if is_kernel { text.into() } else { functions::after_optimisation(&text).into() }
         };
         let stage =
             Stage::Generate { print_clobbers: planned.function().is_some_and(|function| function.is_called) };
-        let job = self.lowerer.lower(stage, Content::Generated { fingerprint, generate: Arc::new(generate) });
-        let (success, object) = units.run(unit, &job).await?;
+        let job = self
+            .lowerer
+            .lower(stage, Content::Generated { fingerprint, base: Some(text), generate: Arc::new(generate) });
+        let success = units.run(unit, &job).await?;
+        let object = units.session.output(&success).await?;
         let (usage, diagnostics) = if is_kernel {
             (Usage::default(), success.diagnostics)
         } else {

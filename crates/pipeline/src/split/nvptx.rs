@@ -24,10 +24,9 @@ pub async fn link(session: &Session<'_>) -> Result<Linked, SplitError> {
 
     let (units_ref, lowerer_ref) = (&units, &lowerer);
     let lower = move |unit| async move {
-        let (success, cubin) =
-            units_ref.run(unit, &lowerer_ref.lower(units_ref.text(unit, String::new()))).await?;
+        let success = units_ref.run(unit, &lowerer_ref.lower(units_ref.text(unit, String::new()))).await?;
         units_ref.warn(unit, &success.diagnostics);
-        Ok(cubin)
+        units_ref.session.output(&success).await
     };
     let cubins = session.stage("lower", &mut stages, units.lower_all(lower)).await?;
 

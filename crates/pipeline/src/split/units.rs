@@ -14,7 +14,7 @@ use kiln_link::{Linked, Progress, Route, TargetReport, Timing, UnitReport};
 use kiln_plan::{Input, Options, Plan, UnitId, UnitSource};
 
 use crate::history::History;
-use crate::session::{FailedJob, Session, SplitError, compute};
+use crate::session::{Session, SplitError, compute};
 
 /// For a unit that has never been lowered. Only the order that it gives matters much.
 const TIME_PER_UNIT: Duration = Duration::from_millis(5);
@@ -70,29 +70,29 @@ impl<'a> Units<'a> {
         let fingerprint =
             KeyBuilder::new("unit").digest(self.sources[unit].fingerprint).text(&appendix).finish();
         let plan = self.plan.clone();
-        Content::Generated { fingerprint, generate: Arc::new(move || (plan.text(unit) + &appendix).into()) }
+        Content::Generated {
+            fingerprint,
+            base: None,
+            generate: Arc::new(move |_| (plan.text(unit) + &appendix).into()),
+        }
     }
 
     /// Runs one of a unit's jobs. The caller decides which of its diagnostics to [`Self::warn`] of.
-    pub async fn run(&self, unit: UnitId, job: &Job) -> Result<(Success, Bytes), SplitError> {
+    pub async fn run(&self, unit: UnitId, job: &Job) -> Result<Success, SplitError> {
         let name = &self.plan.units[unit].name;
-        let (success, output) =
-            self.session.produce(job, name, self.estimate(unit)).await.map_err(|error| match error {
-                SplitError::JobFailed(mut failed) => {
-                    let FailedJob { failure, .. } = &mut *failed;
-                    failure.diagnostics =
-                        self.sources[unit].renaming.apply(&failure.diagnostics).into_owned();
-                    SplitError::JobFailed(failed)
-                }
-                other => other,
-            })?;
+        let mut result = self.session.run(job, name, self.estimate(unit)).await;
+        if let Err(SplitError::JobFailed(failed)) = &mut result {
+            let diagnostics = &mut failed.failure.diagnostics;
+            *diagnostics = self.sources[unit].renaming.apply(diagnostics).into_owned();
+        }
+        let success = result?;
         let account = &mut self.accounts()[unit];
         account.duration += success.duration;
         account.last_job = Some(job.key());
         if matches!(success.source, Source::Ran(_)) {
             account.timing.get_or_insert_with(|| self.session.timing(name, &success));
         }
-        Ok((success, output))
+        Ok(success)
     }
 
     pub fn warn(&self, unit: UnitId, diagnostics: &[u8]) {
