@@ -26,7 +26,7 @@ pub struct Note {
 pub struct Kernel(Value);
 
 /// What a kernel reserves, or what a function needs reserved.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Resources {
     /// The vector registers that are not accumulators.
     pub vgprs: u64,

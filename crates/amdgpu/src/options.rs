@@ -117,7 +117,7 @@ impl Options {
     /// Function units need an inliner, and LDS and calls left as the back end has them by default.
     pub fn allow_function_units(&self) -> bool {
         let changes_calls =
-            |option: &String| ["lds", "ipra", "assume", "kernarg"].iter().any(|word| option.contains(word));
+            |option: &String| ["lds", "ipra", "assume"].iter().any(|word| option.contains(word));
         self.opt_level >= 2 && self.codegen_level != Some(0) && !self.llvm.iter().any(changes_calls)
     }
 }

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use crate::lex::{Class, Token, split_brackets, split_list, tokens};
 use crate::template::{Builder, Scope};
-use crate::{GlobalId, IndexError, Reference, Template, Use};
+use crate::{GlobalId, IndexError, Parameter, Reference, Template, Use};
 
 /// `!srcloc` is an offset into the source, which any comment moves. `!callees` is a hint that
 /// would be false in a unit that lacks one of the functions that it lists.
@@ -29,13 +29,31 @@ const BEFORE_BARE_TYPE: [&str; 11] = [
 const AFTER_TYPE: [&str; 10] =
     [" %", " @", " [", " {", " (", " <", " undef", " poison", " zeroinitializer", " asm "];
 
+/// A direct call, to anything but an intrinsic.
+#[derive(Debug)]
+pub struct Call {
+    pub callee: GlobalId,
+    pub arguments: Box<[Origin]>,
+}
+
+/// Where an argument comes from.
+#[derive(Clone, Copy, Debug)]
+pub enum Origin {
+    Literal,
+    Parameter(u32),
+    /// It is what this function returned, or was loaded from this variable.
+    Global(GlobalId),
+    Computed,
+}
+
 pub struct BodyReader<'a> {
     scope: &'a Scope<'a>,
     builder: Builder,
     pub instructions: u32,
     pub calls_indirectly: bool,
-    /// For each callee, the arguments that are literals at every call, as a bit each.
-    pub literal_arguments: HashMap<GlobalId, u64>,
+    pub calls: Vec<Call>,
+    /// The values met so far that could turn out to be constants.
+    origins: HashMap<&'a str, Origin>,
 }
 
 /// Where the reader is within one instruction.
@@ -44,19 +62,25 @@ enum Place<'a> {
     Other,
     Load,
     Comparison,
+    DebugRecord,
     BeforeCallee,
     Arguments { callee: &'a str, index: usize },
 }
 
 impl<'a> BodyReader<'a> {
-    pub fn new(scope: &'a Scope<'a>) -> Self {
-        let literal_arguments = HashMap::default();
+    pub fn new(scope: &'a Scope<'a>, parameters: &[Parameter<'a>]) -> Self {
+        let origins = parameters
+            .iter()
+            .zip(0..)
+            .map(|(parameter, index)| (parameter.name, Origin::Parameter(index)))
+            .collect();
         Self {
             scope,
             builder: Builder::default(),
             instructions: 0,
             calls_indirectly: false,
-            literal_arguments,
+            calls: Vec::new(),
+            origins,
         }
     }
 
@@ -64,14 +88,14 @@ impl<'a> BodyReader<'a> {
         std::mem::take(&mut self.builder).finish()
     }
 
-    pub fn line(&mut self, line: &str) -> Result<(), IndexError> {
+    pub fn line(&mut self, line: &'a str) -> Result<(), IndexError> {
         self.instructions += u32::from(line.starts_with("  ") && !line.starts_with("   "));
         self.text(line)?;
         self.builder.text("\n");
         Ok(())
     }
 
-    pub fn text(&mut self, line: &str) -> Result<(), IndexError> {
+    pub fn text(&mut self, line: &'a str) -> Result<(), IndexError> {
         let (mut done, mut end) = (0, line.len());
         let (mut place, mut previous) = (Place::Other, "");
         let mut tokens = tokens(line);
@@ -107,6 +131,11 @@ impl<'a> BodyReader<'a> {
                     None
                 }
             };
+            if let Some(Reference::Global(global, Use::Call | Use::Load)) = reference
+                && let Some((value, _)) = line.trim_start().split_once(" = ")
+            {
+                self.origins.entry(value).or_insert(Origin::Global(global));
+            }
             if let Some(reference) = reference {
                 self.builder.text(&line[done..token.start]);
                 self.builder.hole(reference);
@@ -123,11 +152,13 @@ impl<'a> BodyReader<'a> {
         let id = self.scope.global(callee)?;
         if !callee.name().starts_with("llvm.") {
             let (arguments, _) = split_brackets(rest).ok_or_else(|| IndexError::malformed("a call", rest))?;
-            let is_literal =
-                |argument: &str| tokens(argument).last().is_some_and(|last| last.class != Class::Local);
-            let literals =
-                (0..64).zip(split_list(arguments)).map(|(bit, text)| u64::from(is_literal(text)) << bit);
-            *self.literal_arguments.entry(id).or_insert(u64::MAX) &= literals.sum::<u64>();
+            let origin =
+                |argument: &str| match tokens(argument).last().filter(|last| last.class == Class::Local) {
+                    Some(value) => self.origins.get(value.text).copied().unwrap_or(Origin::Computed),
+                    None => Origin::Literal,
+                };
+            let arguments = split_list(arguments).into_iter().map(origin).collect();
+            self.calls.push(Call { callee: id, arguments });
         }
         Ok(Reference::Global(id, Use::Call))
     }
@@ -136,6 +167,7 @@ impl<'a> BodyReader<'a> {
 fn advance<'a>(place: Place<'a>, token: &Token<'_>) -> Place<'a> {
     match (place, token.depth, token.text) {
         (Place::Other, 0, "call" | "invoke" | "callbr") if token.start > 0 => Place::BeforeCallee,
+        (Place::Other, 0, word) if word.starts_with("#dbg_") => Place::DebugRecord,
         (Place::Other, 0, "load") => Place::Load,
         (Place::Other, 0, "icmp") => Place::Comparison,
         (Place::Load, 0, "volatile" | "atomic") | (Place::BeforeCallee, 0, "asm") => Place::Other,
@@ -148,6 +180,8 @@ fn usage(place: Place<'_>, depth: usize) -> Use {
     match place {
         Place::Load | Place::Arguments { callee: "printf" | "vprintf", .. } => Use::Load,
         Place::Comparison => Use::Compare,
+        Place::DebugRecord => Use::Debug,
+        Place::Arguments { callee, .. } if callee.starts_with("llvm.dbg.") => Use::Debug,
         Place::Arguments { callee, index: 1 } if callee.starts_with("llvm.memcpy.") => Use::Load,
         Place::Arguments { callee, .. } if depth == 1 && callee.starts_with("__kmpc_") => {
             Use::RuntimeArgument

@@ -1,11 +1,9 @@
 //! Functions, variables and aliases.
 
-use foldhash::HashMap;
-
 use crate::body::BodyReader;
 use crate::lex::{Class, split_brackets, split_list, split_type, tokens};
 use crate::template::Scope;
-use crate::{IndexError, NodeId, Signature, Template};
+use crate::{Call, IndexError, NodeId, Signature, Template};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GlobalId(pub u32);
@@ -47,8 +45,7 @@ pub struct Function {
     pub takes_only_values: bool,
     pub instructions: u32,
     pub calls_indirectly: bool,
-    /// For each callee, the arguments that are literals at every call, as a bit each.
-    pub literal_arguments: HashMap<GlobalId, u64>,
+    pub calls: Vec<Call>,
 }
 
 #[derive(Debug)]
@@ -247,7 +244,7 @@ pub fn read_function(header: &str, lines: Option<&str>, scope: &Scope<'_>) -> Re
     prefix.unnamed_address = Prefix::read(&format!("{} ", qualifiers.trim_start())).0.unnamed_address;
     let (comdat, after) = take_comdat(after, signature.name);
 
-    let mut reader = BodyReader::new(scope);
+    let mut reader = BodyReader::new(scope, &signature.parameters);
     reader.text(signature.result)?;
     let result = reader.finish();
     reader.text(&text[signature.parameters_at..text.len() - signature.rest.len() + declared])?;
@@ -273,7 +270,7 @@ pub fn read_function(header: &str, lines: Option<&str>, scope: &Scope<'_>) -> Re
             .all(|p| !p.value_type.contains("ptr") && p.value_type != "..."),
         instructions: reader.instructions,
         calls_indirectly: reader.calls_indirectly,
-        literal_arguments: reader.literal_arguments,
+        calls: reader.calls,
     };
     Ok(prefix.into_global(signature.name, comdat, Kind::Function(Box::new(function))))
 }

@@ -18,6 +18,7 @@ mod parse;
 mod signature;
 mod template;
 
+pub use body::{Call, Origin};
 pub use global::{Function, Global, GlobalId, Kind, Linkage, Structor, UnnamedAddress, Variable, Visibility};
 pub use layout::Layout;
 pub use lex::{split_list, split_words, unescape};

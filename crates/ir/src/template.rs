@@ -22,6 +22,8 @@ pub enum Use {
     Compare,
     /// Hands the address straight to the OpenMP runtime.
     RuntimeArgument,
+    /// Names it in debug information, which must not change the code.
+    Debug,
     /// Anything else: the address may end up anywhere.
     Address,
 }

@@ -1,12 +1,12 @@
 //! Which functions become units of their own.
 //!
 //! A function that stays a call gains nothing from being lowered again beside each caller. But the
-//! stock link also specialises a callee for its callers: for an argument that is always the same
-//! literal, or a pointer that always leads into LDS. Where that could happen the function is
+//! stock link also specialises a callee for its callers: for an argument that is always a
+//! constant, or a pointer that always leads into LDS. Where that could happen the function is
 //! copied instead, so no kernel gets slower.
 
 use foldhash::HashSet;
-use kiln_ir::Use;
+use kiln_ir::{Origin, Use};
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use crate::escape::Facts;
@@ -15,6 +15,9 @@ use crate::variables::Placement;
 
 /// With fewer instructions than this, counting what it would copy, a job costs more than a copy.
 const LARGE: u32 = 64;
+
+/// A function this short may well return a constant.
+const GETTER: u32 = 4;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Outlining {
@@ -45,9 +48,10 @@ pub fn outline(
     {
         return None;
     }
-    let literal_arguments = literal_arguments(program, facts);
+    let cycles = cycles_callees_first(program, facts, placements);
+    let constant_arguments = constant_arguments(program, facts, placements, &cycles);
     let mut outlining = program.per_symbol(|_| Outlining::default());
-    for (number, cycle) in cycles_callees_first(program, facts, placements).iter().enumerate() {
+    for (number, cycle) in cycles.iter().enumerate() {
         for &id in cycle {
             outlining[id].cycle = number as u32;
             let Some(function) =
@@ -56,7 +60,7 @@ pub fn outline(
                 continue;
             };
             let is_recursive = cycle.len() > 1 || program.references(id).any(|(target, _)| target == id);
-            let is_unspecialised = function.takes_only_values && literal_arguments[id] == 0;
+            let is_unspecialised = function.takes_only_values && constant_arguments[id] == 0;
             outlining[id].stays_call = !is_recursive
                 && (has_fixed_signature(facts, id) || is_unspecialised)
                 && program.has_attribute(id, "noinline")
@@ -67,15 +71,43 @@ pub fn outline(
     program.ids().any(|id| outlining[id].is_unit).then_some(outlining)
 }
 
-/// For each function, the arguments that are literals at every call.
-fn literal_arguments(program: &Program, facts: &Facts) -> PerSymbol<u64> {
-    let mut literals = program.per_symbol(|_| u64::MAX);
-    for caller in facts.live(program) {
-        for (&callee, &bits) in program.defined_function(caller).iter().flat_map(|f| &f.literal_arguments) {
-            literals[program.target(program.symbols[caller].module, callee)] &= bits;
+/// For each function, the arguments that may be constants at every call, as a bit each.
+fn constant_arguments(
+    program: &Program,
+    facts: &Facts,
+    placements: &PerSymbol<Placement>,
+    cycles: &[Vec<SymbolId>],
+) -> PerSymbol<u64> {
+    let mut constants = program
+        .per_symbol(|id| if program.is_kernel(id) || has_fixed_signature(facts, id) { 0 } else { u64::MAX });
+    // The graph has no edges from kernels, so their place in it means nothing.
+    let kernels = program.ids().filter(|&id| program.is_kernel(id));
+    let callers_first = kernels.chain(cycles.iter().rev().flatten().copied());
+    for caller in callers_first.filter(|&id| facts.of[id].is_live) {
+        let target = |global| program.target(program.symbols[caller].module, global);
+        let own = constants[caller];
+        let may_be_constant = |origin: &Origin| match *origin {
+            Origin::Literal => true,
+            Origin::Parameter(index) => own.unbounded_shr(index) & 1 == 1,
+            Origin::Global(global) => match program.defined_function(target(global)) {
+                Some(function) => {
+                    function.instructions <= GETTER
+                        && program
+                            .references(target(global))
+                            .all(|(id, _)| placements[id] == Placement::Copied)
+                }
+                None => matches!(placements[target(global)], Placement::Copied | Placement::Constant),
+            },
+            Origin::Computed => false,
+        };
+        for call in program.defined_function(caller).iter().flat_map(|function| &function.calls) {
+            let bits = (0..u64::BITS)
+                .zip(&call.arguments)
+                .map(|(bit, origin)| u64::from(may_be_constant(origin)) << bit);
+            constants[target(call.callee)] &= bits.sum::<u64>();
         }
     }
-    literals
+    constants
 }
 
 fn cycles_callees_first(

@@ -61,6 +61,8 @@ pub fn lay_out(plan: &mut Plan, members: &[Members]) -> Option<()> {
             }
         }
         (plan.units[unit].lds_addresses, plan.units[unit].lds_size) = (frame, Some(size));
+        plan.units[unit].dynamic_lds_address =
+            reached[unit].iter().any(|id| layouts[id].size == 0).then_some(size);
     }
     for unit in functions.into_iter().filter(|&unit| !reached[unit].is_empty()) {
         // Dynamic LDS has no address only in a function that no kernel can call.

@@ -103,6 +103,7 @@ impl Program {
         contents
             .into_iter()
             .flat_map(Template::globals)
+            .filter(|&(_, usage)| usage != Use::Debug)
             .map(|(global, usage)| (self.target(symbol.module, global), usage))
     }
 }
@@ -194,8 +195,12 @@ fn look_through_aliases(program: &mut Program) -> Result<(), Unsplittable> {
             let Kind::Alias(aliasee, _) = program.global(target).kind else { break };
             let module = program.symbols[target].module;
             target = program.target(module, aliasee);
-            // An alias names its own module's definition, even one that lost to another.
-            if program.symbols[target].module != module || !program.symbols[target].is_defined || step > 100 {
+            // An alias names its own module's definition, even one that lost to another. Only the
+            // one-definition rule says that the winner will do.
+            let linkage = program.inputs[module].module.global(aliasee).linkage;
+            let is_same = program.symbols[target].module == module
+                || matches!(linkage, Linkage::LinkOnceOdr | Linkage::WeakOdr);
+            if !is_same || !program.symbols[target].is_defined || step > 100 {
                 return Err(Unsplittable(format!(
                     "`{}` is an alias of an overridden symbol",
                     program.name(alias)

@@ -31,6 +31,8 @@ pub struct Unit {
     pub calls_indirectly: bool,
     /// The size of its LDS, when the planner and not the back end lays that out.
     pub lds_size: Option<u64>,
+    /// The same, where it has dynamic LDS: then the back end must add no LDS of its own.
+    pub dynamic_lds_address: Option<u64>,
     pub(crate) lds_addresses: HashMap<SymbolId, u64>,
     pub(crate) homes: IndexSet<SymbolId, RandomState>,
     pub(crate) has_constructors: bool,
@@ -90,6 +92,7 @@ impl Unit {
             held_by: None,
             calls_indirectly: false,
             lds_size: None,
+            dynamic_lds_address: None,
             lds_addresses: HashMap::default(),
             homes: homes.into_iter().collect(),
             has_constructors: false,
@@ -118,9 +121,11 @@ impl Plan {
         }
         if let Some(function) = self.program.defined_function(id).filter(|function| !function.is_kernel) {
             let outlining = self.outlining.as_ref().filter(|_| unit.can_call_out()).map(|all| all[id]);
-            // The optimiser may find what a pointer holds, and then inline that.
+            // The optimiser may find what a pointer holds, and then inline that. Function units go
+            // without, or each method of a class would hold all the others.
             let is_visible = self.facts.of[id].escapes
                 && unit.calls_indirectly
+                && unit.function().is_none()
                 && function.instructions <= MAX_INLINABLE
                 && !self.program.has_attribute(id, "noinline");
             return match usage {

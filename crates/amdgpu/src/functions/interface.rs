@@ -6,19 +6,18 @@
 
 use kiln_ir::{Signature, split_list, split_words};
 
-use kiln_plan::Unit;
+use kiln_plan::{FUNCTION_NAME, Unit};
 
 use super::{PROBE_PREFIX, attribute_group, header_line};
 use crate::Refusal;
 
 #[derive(Debug)]
 pub struct Interface {
-    /// The function's header as it now is, on either side of its name.
-    declaration: (String, String),
-    /// The same for the header that callers still use.
-    adapter: (String, String),
-    /// The adapter's body, on either side of the function's name.
-    body: (String, String),
+    /// The function's header as it now is. `None` if the optimiser left no call to it.
+    declaration: Option<String>,
+    /// The header that callers still use.
+    header: String,
+    body: String,
 }
 
 impl Interface {
@@ -31,45 +30,60 @@ impl Interface {
     }
 
     fn find(unit: &Unit, before: &Signature<'_>, optimised: &str) -> Option<Self> {
-        let name = format!("@{}", before.name);
-        let after = Signature::parse(header_line(optimised, &name)?.strip_prefix("define internal ")?)?;
-        let group = split_words(after.rest).find(|word| word.starts_with('#'))?;
-        let attributes = attribute_group(optimised, group)?;
-        let inlinable: Vec<&str> =
-            split_words(attributes).filter(|word| !matches!(*word, "noinline" | "optnone")).collect();
-
-        let declared: Vec<String> =
-            after.parameters.iter().map(|p| format!("{} {}", p.value_type, p.attributes)).collect();
         let parameters =
             before.parameters.iter().enumerate().map(|(index, p)| format!("{} %in.{index}", p.value_type));
         let parameters: Vec<String> = parameters.collect();
-        let body = adapter_body(optimised, &name, &parameters, before.result_type())?;
-        // In one module, alias analysis sees that a callee leaves its caller's variables alone. Of a
-        // declaration it believes that only with both of these.
-        let isolation = match (unit.calls_indirectly, may_synchronise(optimised, attributes)) {
-            (true, _) => "",
-            (false, true) => " nocallback",
-            (false, false) => " nocallback nosync",
-        };
-        let (until_name, from_name) = body.split_once(&name)?;
-        Some(Self {
-            declaration: (
-                after.result.into(),
-                format!("({}) unnamed_addr {attributes}{isolation}", declared.join(", ")),
-            ),
-            adapter: (
-                before.result.into(),
-                format!("({}) alwaysinline {}", parameters.join(", "), inlinable.join(" ")),
-            ),
-            body: (until_name.into(), from_name.into()),
-        })
+        let body = adapter_body(optimised, &parameters, before.result_type())?;
+        let (mut declaration, mut attributes) = (None, before.rest);
+        if body.contains(FUNCTION_NAME) {
+            let after =
+                Signature::parse(header_line(optimised, FUNCTION_NAME)?.strip_prefix("define internal ")?)?;
+            attributes =
+                attribute_group(optimised, split_words(after.rest).find(|word| word.starts_with('#'))?)?;
+            // In one module, alias analysis sees that a callee leaves its caller's variables alone.
+            // Of a declaration it believes that only with both of these.
+            let isolation = match (unit.calls_indirectly, may_synchronise(optimised, attributes)) {
+                (true, _) => "",
+                (false, true) => " nocallback",
+                (false, false) => " nocallback nosync",
+            };
+            let declared: Vec<String> =
+                after.parameters.iter().map(|p| format!("{} {}", p.value_type, p.attributes)).collect();
+            declaration = Some(format!(
+                "{}{FUNCTION_NAME}({}) unnamed_addr {attributes}{isolation}",
+                after.result,
+                declared.join(", ")
+            ));
+        }
+        let inlinable: Vec<&str> =
+            split_words(attributes).filter(|word| !matches!(*word, "noinline" | "optnone")).collect();
+        let header = format!(
+            "{}{FUNCTION_NAME}({}) {} alwaysinline",
+            before.result,
+            parameters.join(", "),
+            inlinable.join(" ")
+        );
+        Some(Self { declaration, header, body })
     }
 
     /// Declares the function as `name`, and defines `adapter`, which has its original signature.
     pub fn adapter(&self, name: &str, adapter: &str) -> String {
-        let named = |(before, after): &(String, String), name: &str| format!("{before}{name}{after}");
-        let (declaration, header) = (named(&self.declaration, name), named(&self.adapter, adapter));
-        format!("declare hidden {declaration}\ndefine internal {header} {{\n{}}}\n", named(&self.body, name))
+        let declaration = self.declaration.iter().map(|header| {
+            format!(
+                "declare hidden {}
+",
+                header.replace(FUNCTION_NAME, name)
+            )
+        });
+        let (header, body) =
+            (self.header.replace(FUNCTION_NAME, adapter), self.body.replace(FUNCTION_NAME, name));
+        declaration
+            .chain([format!(
+                "define internal {header} {{
+{body}}}
+"
+            )])
+            .collect()
     }
 }
 
@@ -83,7 +97,7 @@ fn may_synchronise(optimised: &str, attributes: &str) -> bool {
         || functions.any(|text| SIGNS.iter().any(|sign| text.contains(sign)))
 }
 
-fn adapter_body(optimised: &str, name: &str, parameters: &[String], result_type: &str) -> Option<String> {
+fn adapter_body(optimised: &str, parameters: &[String], result_type: &str) -> Option<String> {
     let probe = optimised.split_once(&format!("{PROBE_PREFIX}0("))?.1.split_once("\n}")?.0;
     let mut parameters = parameters.iter();
     let mut body = String::new();
@@ -98,7 +112,7 @@ fn adapter_body(optimised: &str, name: &str, parameters: &[String], result_type:
             ["extractvalue" | "insertvalue", ..] | ["unreachable"] => instruction.to_owned(),
             ["ret", "void"] if result_type == "void" => instruction.to_owned(),
             ["ret", "void"] | [_, "call", "void", "asm", ..] | ["call", "void", "asm", ..] => continue,
-            _ if instruction.contains(name) => {
+            _ if instruction.contains(FUNCTION_NAME) => {
                 instruction.strip_suffix(Signature::parse(instruction)?.rest)?.to_owned()
             }
             _ => return None,
@@ -106,5 +120,6 @@ fn adapter_body(optimised: &str, name: &str, parameters: &[String], result_type:
         body += &format!("{result}{instruction}\n");
     }
     // No global but the function has the same name in a caller's unit.
-    (parameters.next().is_none() && body.matches('@').count() == 1).then_some(body)
+    (parameters.next().is_none() && body.matches('@').count() == body.matches(FUNCTION_NAME).count())
+        .then_some(body)
 }

@@ -20,7 +20,7 @@ mod stand_in;
 
 pub use interface::Interface;
 pub use probe::{after_optimisation, probes};
-pub use stand_in::{Calibration, Usage, calls_directly};
+pub use stand_in::{Calibration, Usage, direct_callees};
 
 pub(crate) const SCAFFOLD_SECTION: &str = ".kiln.scaffold";
 

@@ -1,6 +1,8 @@
 //! Functions that do nothing, but take the registers and stack that a real one does.
 
+use foldhash::{HashMap, HashSet};
 use kiln_ir::split_words;
+use kiln_plan::PLACEHOLDER_PREFIX;
 use kiln_relocatable::Object;
 
 use super::probe::RESERVE_SGPRS;
@@ -60,8 +62,10 @@ fn assembly_name(register: &str) -> Option<String> {
     }
 }
 
-pub fn calls_directly(optimised: &str, name: &str) -> bool {
-    lines_with(optimised, &format!(" {name}(")).any(|line| line.starts_with(' '))
+/// The placeholders, with their sigils, that some instruction calls.
+pub fn direct_callees(optimised: &str) -> HashSet<&str> {
+    let calls = lines_with(optimised, PLACEHOLDER_PREFIX).filter(|line| line.starts_with(' '));
+    calls.flat_map(|line| line.split(' ')).filter_map(|word| Some(word.split_once('(')?.0)).collect()
 }
 
 /// A declaration with its attributes spelt out, less the two that its stand-in has a say in.
@@ -126,11 +130,13 @@ impl Calibration {
         callees: &[(String, Usage)],
         indirect: Option<&Usage>,
     ) -> String {
+        let usages: HashMap<&str, &Usage> =
+            callees.iter().map(|(name, usage)| (name.as_str(), usage)).collect();
         let mut text = String::with_capacity(optimised.len());
         for line in optimised.split_inclusive('\n') {
             let declared = line.strip_prefix("declare ").and_then(|header| {
                 let name = header[header.find('@')?..].split_once('(')?.0;
-                callees.iter().find(|(callee, _)| callee == name).map(|(_, usage)| (header.trim_end(), usage))
+                Some((header.trim_end(), *usages.get(name)?))
             });
             match declared {
                 Some((header, usage)) => text += &self.stand_in(&open_header(header, optimised), usage),

@@ -41,30 +41,26 @@ enum Call {
 
 pub(super) fn check<'a>(parts: &'a [Part<'a>]) -> Result<(), Refusal> {
     let graph = Graph::new(parts)?;
-    let address_taken: Vec<Name<'_>> =
-        graph.references.iter().flatten().copied().filter(|name| graph.is_function(name)).collect();
+    let address_taken = graph.address_taken();
     for (index, part) in parts.iter().enumerate() {
         for kernel in &part.note.kernels {
             let reserved = kernel.resources(part.note.has_unified_registers());
             let refuse = |what: String| {
                 Refusal(format!("the kernel `{}` {what}", String::from_utf8_lossy(kernel.name())))
             };
-            if part.unit.lds_size.is_some_and(|size| size != reserved.lds) {
-                return Err(refuse("has other LDS than its callees were told".into()));
+            if part.unit.dynamic_lds_address.is_some_and(|address| address != reserved.lds) {
+                return Err(refuse("has its dynamic LDS elsewhere than its callees were told".into()));
             }
             let direct = graph.reach(&graph.calls[index], |part, _| graph.calls[part].clone());
             let mut callees: Vec<(Name<'_>, Call)> =
                 direct.into_iter().map(|name| (name, Call::Direct)).collect();
             if reserved.dynamic_stack.unwrap_or(reserved.stack >= ASSUMED_FRAME) {
-                let mut roots = [&graph.calls[index][..], &graph.references[index]].concat();
-                roots.extend(address_taken.iter().filter(|_| part.unit.calls_indirectly));
-                let visible = graph.reach(&roots, |part, symbol| graph.edges(part, symbol));
-                callees.extend(
-                    visible
-                        .into_iter()
-                        .filter(|name| graph.is_function(name))
-                        .map(|name| (name, Call::ThroughPointer)),
-                );
+                let targets = if part.unit.calls_indirectly {
+                    address_taken.clone()
+                } else {
+                    graph.visible_from(index)
+                };
+                callees.extend(targets.into_iter().map(|name| (name, Call::ThroughPointer)));
             }
             for (name, call) in callees {
                 let home = graph.definitions[name].0;
@@ -140,6 +136,25 @@ impl<'a> Graph<'a> {
             graph.needs.push(needs.filter(|_| probes_call_their_function(part)));
         }
         Ok(graph)
+    }
+
+    /// The functions whose address some other unit has: one for each distinct set of needs.
+    fn address_taken(&self) -> Vec<Name<'a>> {
+        let mut seen = HashSet::default();
+        let functions = self.references.iter().flatten().copied().filter(|name| self.is_function(name));
+        let needs = |name: Name<'_>| {
+            let home = self.definitions[name].0;
+            self.needs[home].as_ref().ok_or(home)
+        };
+        functions.filter(|name| seen.insert(needs(name))).collect()
+    }
+
+    /// The functions whose address a part can come by without another kernel's help.
+    fn visible_from(&self, part: usize) -> Vec<Name<'a>> {
+        let roots = [&self.calls[part][..], &self.references[part]].concat();
+        let mut visible = self.reach(&roots, |part, symbol| self.edges(part, symbol));
+        visible.retain(|name| self.is_function(name));
+        visible
     }
 
     /// A kernel is launched, never called.

@@ -17,8 +17,8 @@ pub struct UnitObject<'a> {
     pub renaming: &'a Renaming,
     /// Whether its kernels may call any function whose address is taken.
     pub calls_indirectly: bool,
-    /// The LDS size on which addresses in its callees depend.
-    pub lds_size: Option<u64>,
+    /// Where its code takes dynamic LDS to begin, which must be the end of its static LDS.
+    pub dynamic_lds_address: Option<u64>,
 }
 
 /// One object, with its real names back.

@@ -157,7 +157,7 @@ impl Writer<'_> {
         let pointers: Vec<String> = escaping.map(|(_, name)| format!("ptr {name}")).collect();
         if !pointers.is_empty() {
             sink.text(&format!(
-                "@__escaping = private addrspace(0) constant {}\n",
+                "@__escaping = private unnamed_addr addrspace(0) constant {}\n",
                 unemitted_array(&pointers)
             ));
             lists.entry("llvm.compiler.used").or_default().push("ptr @__escaping".into());

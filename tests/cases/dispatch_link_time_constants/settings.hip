@@ -1,0 +1,2 @@
+__device__ bool tracing() { return false; }
+__device__ int divisor() { return 4; }

@@ -1,0 +1,3 @@
+#include "tripled.h"
+
+template struct Tripled<int>;
