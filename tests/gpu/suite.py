@@ -17,6 +17,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 CUDA = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "kiln-dev/cuda"
+OPENMP_LIBRARIES = "/usr/lib/llvm-19/lib"
 EDITIONS = ("cold", "edited")
 LINKERS = ("stock", "kiln")
 ROUNDS = 3
@@ -64,7 +65,8 @@ def build_program(sources: Path, folder: Path, kiln: str, cuda: Path) -> None:
 
 def copy_libraries(program: Path, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
-    for line in subprocess.check_output(["ldd", program], text=True).splitlines():
+    env = {**os.environ, "LD_LIBRARY_PATH": OPENMP_LIBRARIES}
+    for line in subprocess.check_output(["ldd", program], env=env, text=True).splitlines():
         name, _, place = line.strip().partition(" => ")
         if place and not name.startswith(C_LIBRARY):
             shutil.copyfile(place.rpartition(" (")[0], folder / name)
@@ -85,7 +87,7 @@ def launch(program: Path) -> tuple[list[str], dict[str, float]]:
     """A program's results, and each kernel's time."""
     env = {**os.environ, "OMP_TARGET_OFFLOAD": "mandatory"}
     if program.parent.name == "openmp":
-        folders = [str(program.parent.parent / "lib"), "/usr/lib/llvm-19/lib", env.get("LD_LIBRARY_PATH", "")]
+        folders = [str(program.parent.parent / "lib"), OPENMP_LIBRARIES, env.get("LD_LIBRARY_PATH", "")]
         env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
     done = subprocess.run([program], env=env, text=True, capture_output=True, check=False)
     if done.returncode:
