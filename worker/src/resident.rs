@@ -29,6 +29,9 @@ const LONGEST_IDLE: Duration = Duration::from_secs(60);
 /// LLVM recurses deeply on large functions.
 const STACK_SIZE: usize = 64 << 20;
 
+/// Each job frees all that it allocated. Keeping those pages saves the next one faulting them in.
+const ALLOCATOR_TUNING: &str = "glibc.malloc.trim_threshold=0x4000000:glibc.malloc.mmap_threshold=0x2000000:glibc.malloc.tcache_count=256";
+
 #[derive(Default)]
 pub struct Residents {
     /// The one that was used last is at the end.
@@ -106,7 +109,7 @@ impl Resident {
             launcher.resident().ok_or_else(|| Stop::Refused("the toolchain has no libLLVM".into()))?;
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_nonblocking(true)?;
-        command.stdin(OwnedFd::from(theirs));
+        command.stdin(OwnedFd::from(theirs)).env("GLIBC_TUNABLES", ALLOCATOR_TUNING);
         let place = Workplace::new(&scratch.path())?;
         Ok(Self {
             toolchain: launcher.toolchain.id(),

@@ -2,7 +2,7 @@
 //!
 //! Every `unsafe` block rests on the same three facts. The signatures are those of `llvm-c/*.h`,
 //! which LLVM keeps stable. Each handle is owned by one wrapper, which frees it once. A wrapper
-//! borrows whatever must outlive it: a module its context, a context the library.
+//! borrows whatever must outlive it, as a module does its context.
 
 use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
@@ -75,14 +75,14 @@ pub enum Names {
 }
 
 impl Api {
-    pub fn load(path: &Path) -> Result<Self, libloading::Error> {
+    pub fn load(path: &Path) -> Result<&'static Self, libloading::Error> {
         // LLVM can't be unloaded, so the functions stay valid for the life of the process.
         let library = Box::leak(Box::new(unsafe { Library::new(path)? }));
         for part in ["TargetInfo", "Target", "TargetMC", "AsmPrinter", "AsmParser"] {
             let name = format!("LLVMInitializeAMDGPU{part}");
             unsafe { library.get::<unsafe extern "C" fn()>(name.as_str())?() };
         }
-        Self::find(library)
+        Ok(Box::leak(Box::new(Self::find(library)?)))
     }
 
     pub fn set_options(&self, options: &[String]) -> Result<(), Rejected> {
@@ -93,7 +93,7 @@ impl Api {
         Ok(())
     }
 
-    pub fn context(&self, names: Names) -> Box<Context<'_>> {
+    pub fn context(&'static self, names: Names) -> Box<Context> {
         let handle = unsafe { (self.LLVMContextCreate)() };
         // Boxed, because LLVM keeps its address for the handler.
         let context = Box::new(Context { api: self, handle, failed: Cell::new(false) });
@@ -140,15 +140,15 @@ impl Api {
     }
 }
 
-pub struct Context<'a> {
-    api: &'a Api,
+pub struct Context {
+    api: &'static Api,
     handle: Handle,
     /// LLVM carries on after most errors, and would hand back broken code.
     failed: Cell<bool>,
 }
 
 extern "C" fn on_diagnostic(diagnostic: Handle, context: Handle) {
-    let context = unsafe { &*context.cast::<Context<'_>>() };
+    let context = unsafe { &*context.cast::<Context>() };
     let api = context.api;
     let severity = match unsafe { (api.LLVMGetDiagInfoSeverity)(diagnostic) } {
         SEVERITY_ERROR => {
@@ -162,7 +162,7 @@ extern "C" fn on_diagnostic(diagnostic: Handle, context: Handle) {
     eprintln!("ld.lld: {severity}: {}", String::from_utf8_lossy(&message));
 }
 
-impl Context<'_> {
+impl Context {
     pub fn read_text(&self, text: &[u8]) -> Result<Module<'_>, Rejected> {
         let (mut handle, mut message) = (null_mut(), std::ptr::null());
         // The parser frees the buffer.
@@ -186,18 +186,18 @@ impl Context<'_> {
     }
 }
 
-impl Drop for Context<'_> {
+impl Drop for Context {
     fn drop(&mut self) {
         unsafe { (self.api.LLVMContextDispose)(self.handle) }
     }
 }
 
 pub struct Module<'a> {
-    context: &'a Context<'a>,
+    context: &'a Context,
     handle: Handle,
 }
 
-impl<'a> Module<'a> {
+impl Module<'_> {
     pub fn text(&self) -> Vec<u8> {
         let api = self.context.api;
         unsafe { api.take_message((api.LLVMPrintModuleToString)(self.handle)) }
@@ -208,12 +208,11 @@ impl<'a> Module<'a> {
         unsafe { api.take_buffer((api.LLVMWriteBitcodeToMemoryBuffer)(self.handle)) }
     }
 
-    pub fn target_machine(
-        &self,
-        cpu: &str,
-        features: &str,
-        level: u8,
-    ) -> Result<TargetMachine<'a>, Rejected> {
+    pub fn triple(&self) -> Vec<u8> {
+        unsafe { CStr::from_ptr((self.context.api.LLVMGetTarget)(self.handle)) }.to_bytes().to_vec()
+    }
+
+    pub fn target_machine(&self, cpu: &str, features: &str, level: u8) -> Result<TargetMachine, Rejected> {
         let api = self.context.api;
         let (cpu, features) = (c_string(cpu)?, c_string(features)?);
         let (mut target, mut message) = (null_mut(), std::ptr::null());
@@ -236,7 +235,7 @@ impl<'a> Module<'a> {
         }
     }
 
-    pub fn run_passes(&self, passes: &str, machine: &TargetMachine<'_>) -> Result<(), Rejected> {
+    pub fn run_passes(&self, passes: &str, machine: &TargetMachine) -> Result<(), Rejected> {
         let (api, passes) = (self.context.api, c_string(passes)?);
         unsafe {
             let options = (api.LLVMCreatePassBuilderOptions)();
@@ -252,7 +251,7 @@ impl<'a> Module<'a> {
         self.context.check()
     }
 
-    pub fn object(&self, machine: &TargetMachine<'_>) -> Result<Vec<u8>, Rejected> {
+    pub fn object(&self, machine: &TargetMachine) -> Result<Vec<u8>, Rejected> {
         let api = self.context.api;
         let (mut buffer, mut message) = (null_mut(), std::ptr::null());
         let object = unsafe {
@@ -272,12 +271,12 @@ impl Drop for Module<'_> {
     }
 }
 
-pub struct TargetMachine<'a> {
-    api: &'a Api,
+pub struct TargetMachine {
+    api: &'static Api,
     handle: Handle,
 }
 
-impl Drop for TargetMachine<'_> {
+impl Drop for TargetMachine {
     fn drop(&mut self) {
         unsafe { (self.api.LLVMDisposeTargetMachine)(self.handle) }
     }

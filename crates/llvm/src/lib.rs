@@ -7,11 +7,12 @@
 #[allow(unsafe_code)]
 mod ffi;
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use kiln_job::LibraryTask;
 
-use crate::ffi::{Api, Names};
+use crate::ffi::{Api, Names, TargetMachine};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use this libLLVM: {0}")]
@@ -23,14 +24,16 @@ pub struct LoadError(#[from] libloading::Error);
 pub struct Rejected;
 
 pub struct Llvm {
-    api: Api,
+    api: &'static Api,
+    /// By triple, processor, features and level. Setting one up takes as long as a small kernel.
+    machines: HashMap<(Vec<u8>, String, String, u8), TargetMachine>,
     /// LLVM's options are global, and can be set only once.
     options: Option<Vec<String>>,
 }
 
 impl Llvm {
     pub fn load(path: &Path) -> Result<Self, LoadError> {
-        Ok(Self { api: Api::load(path)?, options: None })
+        Ok(Self { api: Api::load(path)?, machines: HashMap::new(), options: None })
     }
 
     pub fn run(&mut self, task: &LibraryTask, input: &[u8]) -> Result<Vec<u8>, Rejected> {
@@ -43,9 +46,16 @@ impl Llvm {
                 let bitcode = self.api.context(Names::Keep).read_text(input)?.bitcode();
                 let context = self.api.context(Names::Discard);
                 let module = context.read_bitcode(&bitcode)?;
-                let machine = module.target_machine(cpu, features, codegen_level.unwrap_or(2))?;
+
+                let level = codegen_level.unwrap_or(2);
+                let key = (!marks_its_machine(input))
+                    .then(|| (module.triple(), cpu.clone(), features.clone(), level));
+                let known = key.as_ref().and_then(|key| self.machines.remove(key));
+                let machine = known.map_or_else(|| module.target_machine(cpu, features, level), Ok)?;
                 module.run_passes(if passes.is_empty() { "verify" } else { passes }, &machine)?;
-                if codegen_level.is_some() { module.object(&machine) } else { Ok(module.text()) }
+                let output = if codegen_level.is_some() { module.object(&machine)? } else { module.text() };
+                self.machines.extend(key.map(|key| (key, machine)));
+                Ok(output)
             }
         }
     }
@@ -60,6 +70,14 @@ impl Llvm {
             }
         }
     }
+}
+
+/// No result may depend on what the process lowered before. A target machine keeps the last
+/// function's fast-maths attributes, and the addresses of the members of `llvm.used`.
+fn marks_its_machine(text: &[u8]) -> bool {
+    ["-fp-math\"=\"true\"", "@llvm.used"]
+        .iter()
+        .any(|sign| memchr::memmem::find(text, sign.as_bytes()).is_some())
 }
 
 fn reject(message: &str) -> Rejected {

@@ -11,7 +11,10 @@ use crate::note::Note;
 use crate::{Refusal, Resources};
 
 const CLOBBER_LIST: &str = " Clobbered Registers: ";
-const SPECIAL_REGISTERS: [&str; 6] = ["vcc_lo", "vcc_hi", "exec_lo", "exec_hi", "scc", "m0"];
+
+/// LLVM takes about a millisecond to find each such name, so the list is short: a half of `vcc`
+/// stands for both, and `exec` is as it was once a function returns.
+const SPECIAL_REGISTERS: [&str; 3] = ["vcc", "scc", "m0"];
 
 /// No target sets aside more: two each for `vcc`, `flat_scratch` and `xnack_mask`.
 const MAX_RESERVED_SGPRS: u64 = 6;
@@ -89,7 +92,7 @@ impl Calibration {
 
     fn trial_usage() -> Usage {
         let resources = Resources { vgprs: 90, sgprs: 60, stack: 256, ..Resources::default() };
-        Usage { resources, clobbers: Some(["vcc_hi", "vcc_lo", "s4", "v1"].map(String::from).into()) }
+        Usage { resources, clobbers: Some(["vcc", "scc", "s4", "v1"].map(String::from).into()) }
     }
 
     /// A module that uses all that function units rely on, for [`crate::Stage::Generate`].
