@@ -58,6 +58,9 @@ def main() -> None:
             found.append(targets.Target("added to a compile", 1e3 * runner.passthrough(), " ms", 5))
         everything.append(results)
         text += report.section(results, found)
+        if "farm" in args.rows:
+            text += f"{results.farm}\n"
+            text += f"{runner.dispatch_rate()}\n" if workload == args.workloads[0] else ""
         if "scale" in args.rows and workload in SCALED:
             large = Results(workload, args.scale, args.llvm)
             run(large, ["stock", "host", "kiln"], 1)

@@ -71,6 +71,8 @@ class Project:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         command = self.link_of([f"../{name}" for name in self.objects], "host", "-save-temps", "-v")
+        # The host link is the same either way, and the OpenMP optimiser would take minutes.
+        command += ["-Wl,--offload-opt=-openmp-opt-disable"] * (self.workload == "openmp")
         steps = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stderr
         last = [line for line in steps.splitlines() if line.startswith(' "')][-1]
         return [word for word in shlex.split(last) if word != "--verbose"], folder

@@ -39,6 +39,8 @@ class Results:
     llvm: int
     rows: dict[str, Row] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
+    # A table of the cold link on a simulated farm.
+    farm: str = ""
 
 
 class Runner:
@@ -155,6 +157,19 @@ class Runner:
                 self.take(EDIT, link, folder, self.report)
                 project.edit(0)
 
+    def farm(self, *words: str) -> str:
+        program = Path(self.kiln).parent / "examples/farm"
+        return subprocess.check_output([program, *words], env=self.env, text=True)
+
+    def replay(self) -> None:
+        with self.empty_cache():
+            measure([self.kiln, *self.plain.link("app")], self.plain.folder, self.env)
+            self.results.farm = self.farm("replay")
+
+    def dispatch_rate(self) -> str:
+        worker, toolchain = Path(self.kiln).with_name("kiln-worker"), Path(self.plain.driver[0]).parent
+        return self.farm("dispatch", str(worker), str(toolchain))
+
     def library(self) -> None:
         """Two programs with other main files take all their kernels from one archive."""
         if self.results.workload not in ("prim", "solver"):
@@ -191,4 +206,5 @@ GROUPS: dict[str, Callable[[Runner], None]] = {
     "host": Runner.host,
     "kiln": Runner.kiln_rows,
     "library": Runner.library,
+    "farm": Runner.replay,
 }

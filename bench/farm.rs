@@ -1,0 +1,39 @@
+//! What two cores can't show: `farm replay` plays the last link, which should be a cold one, on a
+//! simulated farm, and `farm dispatch WORKER LLVM-BIN` times a real daemon's hand-out of jobs.
+
+use std::error::Error;
+use std::time::Duration;
+
+use kiln_config::Config;
+use kiln_connection::Connection;
+
+const WORKERS: [usize; 4] = [8, 64, 256, 1024];
+const NETWORK_DELAY: Duration = Duration::from_millis(1);
+const JOBS: u32 = 20_000;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    match &std::env::args_os().skip(1).collect::<Vec<_>>()[..] {
+        [command] if command == "replay" => replay(),
+        [command, worker, bin] if command == "dispatch" => {
+            let rate = kiln_daemon::jobs_per_second(worker.as_ref(), bin.as_ref(), JOBS)?;
+            println!("The daemon handed out {rate:.0} trivial jobs a second (target: 2,000).");
+            Ok(())
+        }
+        _ => Err("usage: farm replay | farm dispatch WORKER LLVM-BIN".into()),
+    }
+}
+
+fn replay() -> Result<(), Box<dyn Error>> {
+    let link = Connection::open_local(&Config::load()?)?.history(None)?.ok_or("there has been no link")?;
+    let reports: Vec<_> = link.targets.into_iter().map(|(_, report)| report).collect();
+    println!(
+        "| workers (simulated) | time | speed-up | over the bound (target: 1.2x) |\n| ---: | ---: | ---: | ---: |"
+    );
+    for workers in WORKERS {
+        let replay = kiln_daemon::replay(&reports, workers, NETWORK_DELAY);
+        let (seconds, speed_up, over) =
+            (replay.elapsed.as_secs_f64(), replay.speed_up(), replay.over_bound());
+        println!("| {workers} | {seconds:.2} s | {speed_up:.1}x | {over:.2}x |");
+    }
+    Ok(())
+}
