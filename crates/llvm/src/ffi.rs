@@ -1,8 +1,8 @@
 //! Safe wrappers round the few functions of LLVM's C interface that kiln calls.
 //!
 //! Every `unsafe` block rests on the same three facts. The signatures are those of `llvm-c/*.h`,
-//! which LLVM keeps stable. Each handle is owned by one wrapper, which frees it once. A wrapper
-//! borrows whatever must outlive it, as a module does its context.
+//! which LLVM keeps stable, or are in the mangled name. Each handle is owned by one wrapper, which
+//! frees it once. A wrapper borrows whatever must outlive it, as a module does its context.
 
 use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
@@ -65,6 +65,9 @@ functions! {
     LLVMRunPasses: fn(Handle, Text, Handle, Handle) -> Handle;
     LLVMGetErrorMessage: fn(Handle) -> Text;
     LLVMDisposeErrorMessage: fn(Text);
+    // `llvm::errs()` and `llvm::raw_ostream::SetBuffered()`.
+    _ZN4llvm4errsEv: fn() -> Handle;
+    _ZN4llvm11raw_ostream11SetBufferedEv: fn(Handle);
 }
 
 /// Whether a context keeps the names of local values.
@@ -91,6 +94,11 @@ impl Api {
             [c"ld.lld".as_ptr()].into_iter().chain(options.iter().map(|o| o.as_ptr())).collect();
         unsafe { (self.LLVMParseCommandLineOptions)(words.len() as c_int, words.as_ptr(), c"".as_ptr()) };
         Ok(())
+    }
+
+    /// Flushes LLVM's error stream, and leaves it buffered.
+    pub fn buffer_errors(&self) {
+        unsafe { (self._ZN4llvm11raw_ostream11SetBufferedEv)((self._ZN4llvm4errsEv)()) }
     }
 
     pub fn context(&'static self, names: Names) -> Box<Context> {

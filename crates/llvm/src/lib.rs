@@ -52,8 +52,12 @@ impl Llvm {
                     .then(|| (module.triple(), cpu.clone(), features.clone(), level));
                 let known = key.as_ref().and_then(|key| self.machines.remove(key));
                 let machine = known.map_or_else(|| module.target_machine(cpu, features, level), Ok)?;
+                // Unbuffered, each register in these lists takes several system calls.
+                let prints_lists = options.iter().any(|option| option == "-print-regusage");
+                prints_lists.then(|| self.api.buffer_errors());
                 module.run_passes(if passes.is_empty() { "verify" } else { passes }, &machine)?;
                 let output = if codegen_level.is_some() { module.object(&machine)? } else { module.text() };
+                prints_lists.then(|| self.api.buffer_errors());
                 self.machines.extend(key.map(|key| (key, machine)));
                 Ok(output)
             }

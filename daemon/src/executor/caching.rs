@@ -45,13 +45,17 @@ impl Executor for Caching {
 
 /// A stored format: changing it needs a new key version.
 fn encode(success: &Success) -> Result<Record, CacheError> {
-    let data = postcard::to_stdvec(&(success.duration, &success.diagnostics));
-    let data = data.map_err(|error| CacheError::Failed(error.to_string()))?;
+    let failed = |error: &dyn std::error::Error| CacheError::Failed(error.to_string());
+    // A function unit's lists of registers run to half a megabyte, too much for the index.
+    let diagnostics = (!success.diagnostics.is_empty()).then(|| zstd::encode_all(&*success.diagnostics, 1));
+    let diagnostics = diagnostics.transpose().map_err(|error| failed(&error))?;
+    let data = postcard::to_stdvec(&(success.duration, diagnostics)).map_err(|error| failed(&error))?;
     Ok(Record { blobs: success.outputs.clone(), data: data.into() })
 }
 
 fn decode(record: Record, outputs: usize) -> Option<Success> {
-    let (duration, diagnostics) = postcard::from_bytes(&record.data).ok()?;
+    let (duration, diagnostics): (_, Option<Vec<u8>>) = postcard::from_bytes(&record.data).ok()?;
+    let diagnostics = diagnostics.map_or(Ok(Vec::new()), |packed| zstd::decode_all(&*packed)).ok()?;
     let success = Success { outputs: record.blobs, diagnostics, duration, source: Source::Cache };
     (success.outputs.len() == outputs).then_some(success)
 }
