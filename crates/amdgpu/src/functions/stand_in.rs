@@ -79,6 +79,19 @@ fn open_header(header: &str, optimised: &str) -> String {
     [signature].into_iter().chain(kept).collect::<Vec<_>>().join(" ")
 }
 
+/// Instructions that clobber `registers`, in the forms that LLVM is quickest with. Its liveness
+/// analysis is quadratic in the operands of one statement, and it finds an output's name sooner
+/// than a clobber's.
+fn clobbering(registers: &[String]) -> String {
+    let (scc, others): (Vec<_>, Vec<_>) = registers.iter().partition(|register| *register == "scc");
+    let statement = |registers: &[&String]| {
+        let constraints: Vec<String> = registers.iter().map(|register| format!("~{{{register}}}")).collect();
+        format!("  call void asm sideeffect \"\", \"{}\"()\n", constraints.join(","))
+    };
+    let scc = scc.iter().map(|_| "  %scc = call i1 asm sideeffect \"\", \"={scc}\"()\n".to_owned());
+    others.chunks(4).map(statement).chain(scc).collect()
+}
+
 /// What the toolchain adds to the figures that a stand-in asks for.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Calibration {
@@ -164,9 +177,6 @@ impl Calibration {
             .filter_map(|(file, count)| Some(format!("{{{file}{}}}", count.checked_sub(1)?)))
             .collect();
         let operands = vec!["i32 poison"; highest.len()].join(", ");
-        let clobbers = usage.clobbers.clone().unwrap_or_else(|| vec!["vcc".into()]);
-        let constraints: Vec<String> =
-            highest.into_iter().chain(clobbers.iter().map(|register| format!("~{{{register}}}"))).collect();
 
         let mut body = String::new();
         if resources.stack > 0 {
@@ -175,7 +185,8 @@ impl Calibration {
                 "  %frame = alloca [{size} x i8], align 1, addrspace(5)\n  store volatile i8 poison, ptr addrspace(5) %frame\n"
             );
         }
-        body += &format!("  call void asm sideeffect \"\", \"{}\"({operands})\n", constraints.join(","));
+        body += &format!("  call void asm sideeffect \"\", \"{}\"({operands})\n", highest.join(","));
+        body += &clobbering(usage.clobbers.as_deref().unwrap_or(&["vcc".into()]));
         // A callee that may be recursive is what turns a kernel's dynamic stack on.
         let recursion = if resources.dynamic_stack == Some(true) { "" } else { "norecurse" };
         // A caller trusts the list of clobbers only of a definition that can't be replaced.
