@@ -1,11 +1,8 @@
 //! The jobs that lower units and join them.
 
-use kiln_job::{Action, Content, Job, LibraryTask, Method, Step, Tool, ToolchainId};
+use kiln_job::{Action, Content, Job, LibraryTask, Method, PRINT_CLOBBERS, Step, Tool, ToolchainId};
 
 use crate::{Options, Refusal};
-
-/// Makes the back end say which registers each function leaves changed.
-const PRINT_CLOBBERS: &str = "-print-regusage";
 
 /// How much of the way from IR text to an object a job goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

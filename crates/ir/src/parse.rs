@@ -1,5 +1,7 @@
 //! Cuts a module's text into its top-level entities.
 
+use rayon::prelude::*;
+
 use crate::global::{read_data, read_function};
 use crate::lex::{Class, split_brackets, split_list, tokens};
 use crate::template::Scope;
@@ -49,12 +51,12 @@ impl Module {
             str::from_utf8(text).map_err(|error| IndexError::malformed("the text", &error.to_string()))?;
         let mut module = Self { text_size: text.len(), ..Self::default() };
         let outline = Outline::of(text, &mut module)?;
-        for global in &outline.globals {
-            module.globals.push(match *global {
-                RawGlobal::Function { header, body } => read_function(header, body, &outline.scope)?,
-                RawGlobal::Data { name, text } => read_data(name, text, &outline.scope)?,
-            });
-        }
+        let globals = outline.globals.par_iter().map(|global| match *global {
+            RawGlobal::Function { header, body } => read_function(header, body, &outline.scope),
+            RawGlobal::Data { name, text } => read_data(name, text, &outline.scope),
+        });
+        // In two steps, so that the error is always the first one.
+        module.globals = globals.collect::<Vec<_>>().into_iter().collect::<Result<_, _>>()?;
         for &(kind, text) in &outline.nodes {
             let node = outline.read_node(kind, text, &mut module)?;
             module.nodes.push(node);

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Content, Tool, ToolchainId};
 
+/// The LLVM option that makes a back end list the registers that each function leaves changed.
+pub const PRINT_CLOBBERS: &str = "-print-regusage";
+
 /// Runs in an empty folder that holds only its inputs. File names are plain: no folders.
 #[derive(Clone, Debug)]
 pub struct Job {

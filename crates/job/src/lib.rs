@@ -10,5 +10,5 @@ mod toolchain;
 pub use cache::{Cache, CacheError, Record, parts_key};
 pub use content::Content;
 pub use executor::{ExecuteError, Executor, Failure, Outcome, Request, Run, Source, Success};
-pub use job::{Action, Input, Job, LibraryTask, Step};
+pub use job::{Action, Input, Job, LibraryTask, PRINT_CLOBBERS, Step};
 pub use toolchain::{Method, Tool, ToolchainId};

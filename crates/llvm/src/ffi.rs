@@ -6,6 +6,7 @@
 
 use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::null_mut;
 
@@ -53,7 +54,7 @@ functions! {
     LLVMParseIRInContext: fn(Handle, Handle, *mut Handle, *mut Text) -> c_int;
     LLVMParseBitcodeInContext2: fn(Handle, Handle, *mut Handle) -> c_int;
     LLVMWriteBitcodeToMemoryBuffer: fn(Handle) -> Handle;
-    LLVMPrintModuleToString: fn(Handle) -> Text;
+    LLVMPrintModuleToFile: fn(Handle, Text, *mut Text) -> c_int;
     LLVMDisposeModule: fn(Handle);
     LLVMGetTarget: fn(Handle) -> Text;
     LLVMGetTargetFromTriple: fn(Text, *mut Handle, *mut Text) -> c_int;
@@ -89,7 +90,7 @@ impl Api {
     }
 
     pub fn set_options(&self, options: &[String]) -> Result<(), Rejected> {
-        let options = options.iter().map(|option| c_string(option)).collect::<Result<Vec<_>, _>>()?;
+        let options = options.iter().map(|option| c_string(&**option)).collect::<Result<Vec<_>, _>>()?;
         let words: Vec<Text> =
             [c"ld.lld".as_ptr()].into_iter().chain(options.iter().map(|o| o.as_ptr())).collect();
         unsafe { (self.LLVMParseCommandLineOptions)(words.len() as c_int, words.as_ptr(), c"".as_ptr()) };
@@ -206,9 +207,13 @@ pub struct Module<'a> {
 }
 
 impl Module<'_> {
-    pub fn text(&self) -> Vec<u8> {
-        let api = self.context.api;
-        unsafe { api.take_message((api.LLVMPrintModuleToString)(self.handle)) }
+    pub fn print(&self, path: &Path) -> Result<(), Rejected> {
+        let (api, path) = (self.context.api, c_string(path.as_os_str().as_bytes())?);
+        let mut message = std::ptr::null();
+        match unsafe { (api.LLVMPrintModuleToFile)(self.handle, path.as_ptr(), &mut message) } {
+            0 => Ok(()),
+            _ => Err(unsafe { api.reject_with(message) }),
+        }
     }
 
     pub fn bitcode(&self) -> Vec<u8> {
@@ -290,6 +295,6 @@ impl Drop for TargetMachine {
     }
 }
 
-fn c_string(text: &str) -> Result<CString, Rejected> {
+fn c_string(text: impl Into<Vec<u8>>) -> Result<CString, Rejected> {
     CString::new(text).map_err(|_| reject("an option holds a zero byte"))
 }

@@ -9,10 +9,11 @@ mod ffi;
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::{fs, io};
 
-use kiln_job::LibraryTask;
+use kiln_job::{LibraryTask, PRINT_CLOBBERS};
 
-use crate::ffi::{Api, Names, TargetMachine};
+use crate::ffi::{Api, Module, Names, TargetMachine};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use this libLLVM: {0}")]
@@ -38,7 +39,7 @@ impl Llvm {
 
     pub fn run(&mut self, task: &LibraryTask, input: &[u8]) -> Result<Vec<u8>, Rejected> {
         match task {
-            LibraryTask::Disassemble => Ok(self.api.context(Names::Keep).read_bitcode(input)?.text()),
+            LibraryTask::Disassemble => text(&self.api.context(Names::Keep).read_bitcode(input)?),
             LibraryTask::Lower { cpu, features, passes, codegen_level, options } => {
                 self.set_options(options)?;
                 // The linker reads bitcode and drops the names of values. Both show in its
@@ -53,10 +54,10 @@ impl Llvm {
                 let known = key.as_ref().and_then(|key| self.machines.remove(key));
                 let machine = known.map_or_else(|| module.target_machine(cpu, features, level), Ok)?;
                 // Unbuffered, each register in these lists takes several system calls.
-                let prints_lists = options.iter().any(|option| option == "-print-regusage");
+                let prints_lists = options.iter().any(|option| option == PRINT_CLOBBERS);
                 prints_lists.then(|| self.api.buffer_errors());
                 module.run_passes(if passes.is_empty() { "verify" } else { passes }, &machine)?;
-                let output = if codegen_level.is_some() { module.object(&machine)? } else { module.text() };
+                let output = if codegen_level.is_some() { module.object(&machine)? } else { text(&module)? };
                 prints_lists.then(|| self.api.buffer_errors());
                 self.machines.extend(key.map(|key| (key, machine)));
                 Ok(output)
@@ -74,6 +75,15 @@ impl Llvm {
             }
         }
     }
+}
+
+/// LLVM prints to a file through a buffer, in about half the time that it takes to print to a string.
+fn text(module: &Module<'_>) -> Result<Vec<u8>, Rejected> {
+    let failed = |error: io::Error| reject(&error.to_string());
+    let folder = tempfile::tempdir().map_err(failed)?;
+    let path = folder.path().join("module.ll");
+    module.print(&path)?;
+    fs::read(path).map_err(failed)
 }
 
 /// No result may depend on what the process lowered before. A target machine keeps the last

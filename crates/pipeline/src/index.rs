@@ -21,7 +21,12 @@ const ESTIMATE: Duration = Duration::from_secs(10);
 
 /// The most recently used indexes, by the key of the job that printed their text.
 #[derive(Default)]
-pub struct Indexes(Mutex<Generations>);
+pub struct Indexes {
+    generations: Mutex<Generations>,
+    /// A module is indexed under the lock that its key picks. So links that share it index it once,
+    /// and only this many texts are in memory at a time.
+    turns: [tokio::sync::Mutex<()>; 32],
+}
 
 /// When the newer generation is full the older is dropped, less what was used meanwhile.
 #[derive(Default)]
@@ -33,7 +38,7 @@ struct Generations {
 
 impl Indexes {
     fn get(&self, key: Digest) -> Option<Arc<Module>> {
-        let mut generations = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut generations = self.generations.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(module) = generations.older.remove(&key) {
             generations.insert(key, module);
         }
@@ -41,7 +46,11 @@ impl Indexes {
     }
 
     fn insert(&self, key: Digest, module: Arc<Module>) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(key, module);
+        self.generations.lock().unwrap_or_else(PoisonError::into_inner).insert(key, module);
+    }
+
+    async fn turn(&self, key: Digest) -> tokio::sync::MutexGuard<'_, ()> {
+        self.turns[usize::from(key.as_bytes()[0]) % self.turns.len()].lock().await
     }
 }
 
@@ -71,8 +80,9 @@ pub async fn inputs(
 
 async fn module(session: &Session<'_>, method: Method, file: &File) -> Result<Arc<Module>, SplitError> {
     let (job, indexes) = (job(session.link, method, file), &session.pipeline.indexes);
-    if let Some(module) = indexes.get(job.key()) {
-        session.add_part(job.key());
+    let key = job.key();
+    if let Some(module) = indexes.get(key) {
+        session.add_part(key);
         return Ok(module);
     }
     let printed = session.run(&job, &file.name, ESTIMATE).await.map_err(|error| match error {
@@ -81,11 +91,15 @@ async fn module(session: &Session<'_>, method: Method, file: &File) -> Result<Ar
         }
         other => other,
     })?;
+    let _turn = indexes.turn(key).await;
+    if let Some(module) = indexes.get(key) {
+        return Ok(module);
+    }
     let text = session.output(&printed).await?;
     let module = compute(move || Module::index(&text)).await?;
     let module =
         Arc::new(module.map_err(|error| SplitError::Unsplittable(format!("{} has {error}", file.name)))?);
-    indexes.insert(job.key(), module.clone());
+    indexes.insert(key, module.clone());
     Ok(module)
 }
 

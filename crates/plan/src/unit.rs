@@ -108,6 +108,11 @@ impl Unit {
         self.has_constructors
     }
 
+    /// Whether the optimiser may change its function's signature.
+    pub(crate) fn is_open_to_change(&self) -> bool {
+        self.function().is_some_and(|function| !function.has_fixed_signature)
+    }
+
     /// Whether its calls may go to function units.
     pub(crate) fn can_call_out(&self) -> bool {
         matches!(self.kind, UnitKind::Kernels | UnitKind::Function(_)) && !self.has_constructors

@@ -12,6 +12,8 @@ use kiln_digest::{Digest, KeyBuilder};
 use kiln_job::{Content, Job, Source, Success};
 use kiln_link::{Linked, Progress, Route, TargetReport, Timing, UnitReport};
 use kiln_plan::{Input, Options, Plan, UnitId, UnitSource};
+use rayon::prelude::*;
+use tokio::task::coop::unconstrained;
 
 use crate::history::History;
 use crate::session::{Session, SplitError, compute};
@@ -46,7 +48,8 @@ impl<'a> Units<'a> {
     ) -> Result<Self, SplitError> {
         let planned = compute(move || {
             let plan = kiln_plan::plan(&inputs, options)?;
-            let sources: Vec<UnitSource> = (0..plan.units.len()).map(|unit| plan.source(unit)).collect();
+            let sources: Vec<UnitSource> =
+                (0..plan.units.len()).into_par_iter().map(|unit| plan.source(unit)).collect();
             Ok::<_, kiln_plan::Unsplittable>((plan, sources))
         });
         let (planned, previous) = tokio::join!(planned, History::load(session));
@@ -124,7 +127,8 @@ impl<'a> Units<'a> {
         };
         let mut running: FuturesUnordered<_> = order.iter().map(start).collect();
         let mut objects = vec![Bytes::new(); order.len()];
-        while let Some((unit, estimate, object)) = running.try_next().await? {
+        // Within tokio's budget only a few advance at each poll of them all, which is quadratic.
+        while let Some((unit, estimate, object)) = unconstrained(running.try_next()).await? {
             objects[unit] = object;
             let was_reused = self.accounts()[unit].timing.is_none();
             self.session.progress.send_modify(|progress| {

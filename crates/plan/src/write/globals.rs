@@ -27,7 +27,6 @@ impl Writer<'_> {
     /// need it, and internal if they don't.
     fn binding(&self, id: SymbolId, form: Form) -> String {
         let (symbol, global) = (&self.plan.program.symbols[id], self.plan.program.global(id));
-        let is_open_to_change = self.unit.function().is_some_and(|function| !function.has_fixed_signature);
         let is_nvptx = self.plan.backend == Backend::Nvptx;
         let linkage = match (form, global.linkage) {
             // LTO links in only what is visible or used, and then makes this internal itself.
@@ -36,7 +35,7 @@ impl Writer<'_> {
             }
             (Form::Copy, Linkage::Private) => return "private ".into(),
             (Form::Copy, _) => return "internal ".into(),
-            (Form::Home, _) if is_open_to_change => return "internal ".into(),
+            (Form::Home, _) if self.unit.is_open_to_change() => return "internal ".into(),
             (Form::Home, Linkage::Weak | Linkage::LinkOnce) if symbol.is_exported => "weak ",
             (Form::Home, Linkage::WeakOdr | Linkage::LinkOnceOdr) if symbol.is_exported => "weak_odr ",
             (Form::Home, _) => "",
@@ -127,8 +126,8 @@ impl Writer<'_> {
     /// all else that the module doesn't use, as they do in the stock link.
     pub(super) fn write_used_lists(&self, sink: &mut Sink<'_>) {
         let mut lists: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-        let is_open_to_change = self.unit.function().is_some_and(|function| !function.has_fixed_signature);
-        for (&id, name) in self.unit.homes.iter().zip(&self.names).filter(|_| !is_open_to_change) {
+        for (&id, name) in self.unit.homes.iter().zip(&self.names).filter(|_| !self.unit.is_open_to_change())
+        {
             let (facts, variable) = (self.plan.facts.of[id], self.plan.program.global(id).variable());
             let is_needed = match variable {
                 Some(_) => {
