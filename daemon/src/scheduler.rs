@@ -57,7 +57,7 @@ struct State {
     /// The paths of local clients' toolchains, as they sent them.
     toolchains: HashMap<ToolchainId, Bytes>,
     /// Generated inputs that were too large to travel with their job.
-    staged: HashMap<JobId, Vec<(Digest, Bytes)>>,
+    staged: HashMap<JobId, HashMap<Digest, Bytes>>,
 }
 
 struct Waiter {
@@ -158,8 +158,7 @@ impl Scheduler {
     }
 
     pub fn staged(&self, digest: Digest) -> Option<Bytes> {
-        let state = lock(&self.state);
-        state.staged.values().flatten().find(|(staged, _)| *staged == digest).map(|(_, bytes)| bytes.clone())
+        lock(&self.state).staged.values().find_map(|inputs| inputs.get(&digest)).cloned()
     }
 
     pub async fn local_worker_needed(&self) {

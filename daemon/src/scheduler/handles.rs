@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use kiln_job::ExecuteError;
+use kiln_proto::v1::JobFailure;
 use kiln_proto::v1::job_result::Kind as Answer;
 
 use super::policy::{Policy, WorkerId};
@@ -46,7 +47,11 @@ impl WorkerHandle {
     pub fn answer(&self, job: u64, answer: Answer) {
         let job = JobId(job);
         self.scheduler.change(|state, now| {
-            let end = if matches!(answer, Answer::Lost(_)) { Policy::lose } else { Policy::finish };
+            let end = match &answer {
+                Answer::Lost(_) => Policy::lose,
+                Answer::Refused(_) | Answer::Failure(JobFailure { exit_code: None, .. }) => Policy::give_up,
+                Answer::Success(_) | Answer::Failure(_) => Policy::finish,
+            };
             if end(&mut state.policy, job, self.id, now) {
                 state.wake(job, Ok((self.name(state), answer)));
             }

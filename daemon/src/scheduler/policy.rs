@@ -7,7 +7,7 @@
 //! sent ahead like that: a long one gains nothing by it, and might wait behind another long one.
 //! When the queue is empty, idle slots take over spare jobs, and then race the stragglers.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use kiln_job::ToolchainId;
@@ -20,7 +20,9 @@ const STRAGGLER_MARGIN: Duration = Duration::from_secs(5);
 /// How long jobs wait for a worker that has left, or for the first workers after a start.
 const GRACE: Duration = Duration::from_secs(4);
 /// How long a worker that lost a job gets no other, so that the retry lands elsewhere.
-const PENALTY: Duration = Duration::from_secs(1);
+/// It rests longer for each loss in a row, or a broken one would use up the attempts of every job that
+/// waits for a busy farm.
+const PENALTIES: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(8), Duration::from_secs(60)];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WorkerId(pub u64);
@@ -45,6 +47,7 @@ pub enum Decision {
     Dismiss(WorkerId),
 }
 
+#[derive(Default)]
 struct Worker {
     /// `None` for the local worker.
     toolchains: Option<HashSet<ToolchainId>>,
@@ -53,6 +56,8 @@ struct Worker {
     jobs: Vec<(JobId, Duration)>,
     draining: bool,
     resting_until: Duration,
+    /// Since it last finished a job.
+    rests: usize,
 }
 
 impl Worker {
@@ -86,6 +91,7 @@ struct Job {
     spec: JobSpec,
     /// Empty while it waits.
     workers: Vec<WorkerId>,
+    was_raced: bool,
 }
 
 /// Every time is measured from when it was made.
@@ -112,7 +118,7 @@ impl Policy {
     pub fn submit(&mut self, id: JobId, spec: JobSpec) {
         self.queue.client(spec.client).jobs += 1;
         self.queue.push(id, &spec);
-        self.jobs.insert(id, Job { spec, workers: Vec::new() });
+        self.jobs.insert(id, Job { spec, workers: Vec::new(), was_raced: false });
     }
 
     /// Ends a job wherever it is, because nobody waits for it any more.
@@ -132,20 +138,36 @@ impl Policy {
         let held = self.unassign(id, worker, now);
         if held {
             self.withdraw(id, now);
+            self.workers.entry(worker).and_modify(|worker| worker.rests = 0);
         }
         held
     }
 
-    /// The worker could not run the job. Says whether that ended it, with no twin still running.
-    pub fn lose(&mut self, id: JobId, worker: WorkerId, now: Duration) -> bool {
+    /// The job was too much for this worker. Says whether that ended it, with no twin still running.
+    pub fn give_up(&mut self, id: JobId, worker: WorkerId, now: Duration) -> bool {
         let ended = self.unassign(id, worker, now) && self.jobs[&id].workers.is_empty();
         if ended {
             self.withdraw(id, now);
         }
-        if let Some(worker) = self.workers.get_mut(&worker).filter(|worker| !worker.is_local()) {
-            worker.resting_until = now + PENALTY;
-        }
         ended
+    }
+
+    /// The same, where the fault is the worker's.
+    pub fn lose(&mut self, id: JobId, worker: WorkerId, now: Duration) -> bool {
+        let can_stand_in = |(&other, state): (&WorkerId, &Worker)| {
+            other != worker
+                && state.rests == 0
+                && self.jobs.get(&id).is_some_and(|job| state.serves(job.spec.lane))
+        };
+        let is_dispensable = self.workers.iter().any(can_stand_in);
+        if let Some(worker) = self.workers.get_mut(&worker)
+            && !worker.is_local()
+            && now >= worker.resting_until
+        {
+            let step = if is_dispensable { worker.rests.min(PENALTIES.len() - 1) } else { 0 };
+            (worker.resting_until, worker.rests) = (now + PENALTIES[step], worker.rests + 1);
+        }
+        self.give_up(id, worker, now)
     }
 
     pub fn join(&mut self, id: WorkerId, kind: WorkerKind) {
@@ -153,9 +175,7 @@ impl Policy {
             WorkerKind::Local => (0, None),
             WorkerKind::Farm { slots, toolchains } => (slots, Some(toolchains)),
         };
-        let worker =
-            Worker { toolchains, slots, jobs: Vec::new(), draining: false, resting_until: Duration::ZERO };
-        self.workers.insert(id, worker);
+        self.workers.insert(id, Worker { toolchains, slots, ..Worker::default() });
     }
 
     /// The worker gets no more jobs, and gives back those that it has not started.
@@ -268,10 +288,18 @@ impl Policy {
             return;
         }
         let spares = self.workers.iter().flat_map(|(&id, worker)| worker.spares().map(move |job| (job, id)));
+        // The idle may all lack a toolchain, and this runs after every event.
+        let mut unwanted = BTreeSet::new();
         for (job, holder) in spares.collect::<Vec<_>>() {
+            let JobSpec { client, lane, .. } = self.jobs[&job].spec;
+            if unwanted.contains(&(client, lane)) {
+                continue;
+            }
             if let Some(taker) = self.taker(&idle, job, now) {
                 self.recall(job, holder, now);
                 self.assign(job, taker, now, Decision::Assign);
+            } else {
+                unwanted.insert((client, lane));
             }
         }
     }
@@ -280,20 +308,20 @@ impl Policy {
         let idle = self.with_room(1, now);
         let running = self.workers.values().flat_map(|worker| worker.jobs.iter().take(worker.slots));
         let late = running.filter(|(job, started)| {
-            let Job { spec, workers } = &self.jobs[job];
-            workers.len() == 1
-                && now.saturating_sub(*started + STRAGGLER_MARGIN) > spec.estimate.saturating_mul(3)
+            let Job { spec, was_raced, .. } = &self.jobs[job];
+            !was_raced && now.saturating_sub(*started + STRAGGLER_MARGIN) > spec.estimate.saturating_mul(3)
         });
         for job in late.map(|(job, _)| *job).collect::<Vec<_>>() {
             if let Some(taker) = self.taker(&idle, job, now) {
                 self.assign(job, taker, now, Decision::Duplicate);
+                self.jobs.entry(job).and_modify(|job| job.was_raced = true);
             }
         }
     }
 
     /// One of the candidates that could start the job now, and does not hold it already.
     fn taker(&self, candidates: &[WorkerId], job: JobId, now: Duration) -> Option<WorkerId> {
-        let Job { spec, workers: holders } = &self.jobs[&job];
+        let Job { spec, workers: holders, .. } = &self.jobs[&job];
         candidates.iter().copied().find(|id| {
             let worker = &self.workers[id];
             worker.has_room(1, now)

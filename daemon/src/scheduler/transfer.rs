@@ -1,5 +1,6 @@
 //! A job on its way to a worker, and its result on the way back.
 
+use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -17,9 +18,9 @@ pub async fn assignment(
     id: u64,
     request: &Request,
     store: &Store,
-) -> Result<(v1::Assignment, Vec<(Digest, Bytes)>), ExecuteError> {
+) -> Result<(v1::Assignment, HashMap<Digest, Bytes>), ExecuteError> {
     let job = &request.job;
-    let (mut inputs, mut staged, mut budget) = (Vec::new(), Vec::new(), INLINE_BUDGET);
+    let (mut inputs, mut staged, mut budget) = (Vec::new(), HashMap::new(), INLINE_BUDGET);
     for input in &job.inputs {
         let blob = match &input.content {
             &Content::Stored(digest) if budget == 0 || inputs.len() >= MOST_INLINE => {

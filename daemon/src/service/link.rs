@@ -93,7 +93,7 @@ impl Call {
         for chunk in code_objects.into_iter().flat_map(|(digest, bytes)| chunks(digest, bytes)) {
             self.send(Reply::Chunk(chunk)).await?;
         }
-        Ok(v1::LinkEnd { outcomes: outcomes.iter().map(Into::into).collect(), note })
+        Ok(v1::LinkEnd::new(&outcomes, note))
     }
 
     /// Returns what the user should know.

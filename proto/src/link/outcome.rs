@@ -3,10 +3,28 @@
 use std::time::Duration;
 
 use kiln_link::{Cause, LinkFailure, LinkOutcome, Linked, Progress, Route, TargetReport, Timing, UnitReport};
+use prost::Message;
 
 use crate::v1::link_outcome::Kind;
 use crate::v1::unit_report::Cause as WireCause;
-use crate::{Malformed, convert_all, decode_digest, encode_all, encode_digest, micros, required, v1};
+use crate::{
+    MAX_MESSAGE, Malformed, convert_all, decode_digest, encode_all, encode_digest, micros, required, v1,
+};
+
+impl v1::LinkEnd {
+    /// Leaves out the accounts of single units, rather than be too large to arrive.
+    pub fn new(outcomes: &[LinkOutcome], note: Option<String>) -> Self {
+        let mut end = Self { outcomes: encode_all(outcomes), note };
+        if end.encoded_len() > MAX_MESSAGE {
+            for outcome in &mut end.outcomes {
+                if let Some(Kind::Linked(v1::Linked { report: Some(report), .. })) = &mut outcome.kind {
+                    report.unit_reports.clear();
+                }
+            }
+        }
+        end
+    }
+}
 
 impl From<&LinkOutcome> for v1::LinkOutcome {
     fn from(outcome: &LinkOutcome) -> Self {
@@ -169,5 +187,46 @@ impl From<v1::Progress> for Progress {
     fn from(progress: v1::Progress) -> Self {
         let [work_done, work_left] = [progress.work_done, progress.work_left].map(Duration::from_micros);
         Self { units: progress.units, done: progress.done, reused: progress.reused, work_done, work_left }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kiln_digest::Digest;
+
+    use super::*;
+
+    #[test]
+    fn a_huge_link_loses_its_units_accounts_and_not_its_result() {
+        for (name_length, kept) in [(1, 2), (MAX_MESSAGE / 2, 0)] {
+            let (name, zero) = ("k".repeat(name_length), Duration::ZERO);
+            let timing = Timing { name, start: zero, duration: zero, worker: String::new() };
+            let report = TargetReport {
+                route: Route::Split,
+                reason: String::new(),
+                units: 2,
+                lowered: 0,
+                time_saved: zero,
+                unit_reports: vec![
+                    UnitReport {
+                        timing,
+                        cause: None,
+                        kernels: 1,
+                        held_by: None,
+                        after: vec![]
+                    };
+                    2
+                ],
+                stages: Vec::new(),
+                reproducer: None,
+            };
+            let linked = Linked { code_object: Digest::of(b"code"), diagnostics: Vec::new(), report };
+            let mut end = v1::LinkEnd::new(&[LinkOutcome::Linked(linked)], None);
+            assert!(end.encoded_len() <= MAX_MESSAGE);
+            let Ok(LinkOutcome::Linked(linked)) = end.outcomes.remove(0).try_into() else {
+                panic!("no result")
+            };
+            assert_eq!((linked.report.units, linked.report.unit_reports.len()), (2, kept));
+        }
     }
 }

@@ -68,6 +68,35 @@ fn a_straggler_is_raced_once_and_the_late_answer_ignored() {
 }
 
 #[test]
+fn a_twin_that_gives_up_leaves_the_first_run_alone() {
+    let (mut policy, late) = (farm(&[A, B], 1), Duration::from_secs(99));
+    submit(&mut policy, 0, ClientId(0), 1000);
+    policy.decide(START);
+    policy.tick(late);
+    assert_eq!(policy.decide(late), [Duplicate(JobId(0), B)]);
+    assert!(!policy.give_up(JobId(0), B, late));
+    policy.tick(late);
+    assert_eq!(policy.decide(late), []);
+    assert!(policy.finish(JobId(0), A, late));
+}
+
+#[test]
+fn a_worker_that_keeps_losing_jobs_rests_longer_if_another_can_serve() {
+    for (workers, expected) in [(&[A, B][..], &[0, 1, 9, 69][..]), (&[B], &[0, 1, 2, 3])] {
+        let mut policy = farm(workers, 1);
+        (0..10).for_each(|job| submit(&mut policy, job, ClientId(0), 1_000_000));
+        let loses_a_job = |&second: &u64| {
+            let now = Duration::from_secs(second);
+            policy
+                .decide(now)
+                .into_iter()
+                .any(|order| matches!(order, Assign(job, B) if policy.lose(job, B, now)))
+        };
+        assert_eq!((0..100).filter(loses_a_job).take(4).collect::<Vec<_>>(), expected);
+    }
+}
+
+#[test]
 fn a_draining_worker_returns_its_spares_and_finishes_the_rest() {
     let mut policy = farm(&[A], 1);
     (0..2).for_each(|job| submit(&mut policy, job, ClientId(0), 10));
