@@ -5,9 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::command::{Candidate, CommandLine, Triage, programs_named, triage};
+use crate::command::{Candidate, CommandLine, DEVICE_ONLY, Triage, programs_named, triage};
 use crate::dependency_file::DependencyFile;
-use crate::driver::{self, Plan};
+use crate::driver;
 use crate::process::{self, Exit};
 use crate::session::{self, Session};
 use crate::stand_in::{self, Role, StandIns};
@@ -34,8 +34,8 @@ pub fn run(original: &CommandLine) -> ExitCode {
 
 fn link(session: &Session, original: &CommandLine, candidate: &Candidate) -> Result<Exit> {
     let line = candidate.line.with_linker_words()?;
-    let exit = match plan(session, candidate)? {
-        Some(plan) => driver::follow(session, &candidate.line, &plan)?,
+    let exit = match link_without_driver(session, candidate)? {
+        Some(exit) => exit,
         None => {
             let roles = if candidate.direct { Role::OF_DIRECT_LINKS } else { Role::OF_OFFLOADING };
             StandIns::new(roles)?.run(session, &mut original.command(), candidate.certain)?
@@ -49,15 +49,17 @@ fn link(session: &Session, original: &CommandLine, candidate: &Candidate) -> Res
     Ok(exit)
 }
 
-/// The driver's plan, where following it is both faster than letting the driver run, and the same.
-fn plan(session: &Session, candidate: &Candidate) -> Result<Option<Plan>> {
+/// Follows the driver's plan, where that is both faster than letting the driver run, and the same.
+fn link_without_driver(session: &Session, candidate: &Candidate) -> Result<Option<Exit>> {
     let line = &candidate.line;
     let shows_its_work = ["-save-temps", "--save-temps", "-time", "-fproc-stat-report", "-fhip-dump-", "-MJ"];
-    let driver_must_run =
-        line.has("-v") || line.has("--verbose") || shows_its_work.iter().any(|flag| line.has_prefix(flag));
+    // A response file that is still unread may be a pipe, which can be read only once.
+    let driver_must_run = ["-v", "--verbose"].iter().chain(DEVICE_ONLY).any(|flag| line.has(flag))
+        || shows_its_work.iter().any(|flag| line.has_prefix(flag))
+        || line.joined("@").any(|file| Path::new(file).exists());
     match &candidate.clang {
         Some(clang) if !(candidate.compiles || candidate.direct || driver_must_run) => {
-            driver::ask(clang, line, &session.memory)
+            driver::link(session, clang, line)
         }
         _ => Ok(None),
     }

@@ -1,8 +1,9 @@
 //! Child processes and temporary folders, and what becomes of them when the user interrupts.
 //!
 //! On SIGINT, SIGTERM or SIGHUP a thread passes the signal to the running child, removes the
-//! temporary folders and an output that was being written, and ends the process with that signal.
-//! The daemon sees the connection close, and cancels the jobs that nobody else waits for.
+//! temporary folders and an output that was being written, gives back the jobserver's tokens, and
+//! ends the process with that signal. The daemon sees the connection close, and cancels the jobs
+//! that nobody else waits for.
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -93,6 +94,7 @@ pub fn clean_up_on_interrupt(output: &Path) -> io::Result<()> {
         for folder in &leftovers.folders {
             let _ = fs::remove_dir_all(folder);
         }
+        kiln_connection::surrender_tokens();
         let _ = emulate_default_handler(signal);
     })?;
     Ok(())

@@ -40,6 +40,23 @@ fn targets_are_linked_at_once() {
 }
 
 #[test]
+fn stock_links_take_turns_as_they_would_without_kiln() {
+    let hip = Compiler::hip_new_driver().targets(&["gfx90a", "gfx906"]);
+    let sandbox = compiled(&hip);
+    let lld = kiln_harness::llvm_tool(22, "ld.lld");
+    let body = format!("mkdir busy && sleep 1 && rmdir busy && exec {} \"$@\"", lld.display());
+    std::fs::create_dir(sandbox.path("bin")).unwrap();
+    let lonely = script(&sandbox, "bin/ld.lld", &body);
+    let body = format!("exec {} {} \"$@\"", sandbox.kiln().words[0].display(), lonely.display());
+    let linker = format!("-Wl,--device-compiler=--ld-path={}", script(&sandbox, "linker", &body).display());
+    let link = hip.link(&OBJECTS, "app").arg(linker);
+
+    sandbox.link(&link.clone().args(["-Xoffload-linker", "-Map=/dev/null"])).assert_route("whole");
+    let broken = link.env("KILN_STRICT", "0").env("KILN_DIR", sandbox.path("main.o/not a folder"));
+    sandbox.link(&broken).assert_route("fallback");
+}
+
+#[test]
 fn a_device_link_error_is_the_toolchains() {
     let hip = Compiler::hip_new_driver();
     assert_fails_like_stock(&compiled(&hip), &hip.link(&["main.o"], "app"), "undefined hidden symbol: law");

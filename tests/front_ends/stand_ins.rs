@@ -43,6 +43,43 @@ fn hipcc() {
 }
 
 #[test]
+fn a_link_of_the_device_code_alone() {
+    let hip = Compiler::hip(22);
+    let sandbox = compiled(&hip);
+    let link =
+        |output| hip.driver().args(OBJECTS).args(["--hip-link", "--offload-device-only", "-o", output]);
+    sandbox.run(&link("stock"));
+    sandbox.link(&link("app")).assert_route("split");
+    assert_same_kernels(&sandbox);
+}
+
+#[test]
+fn a_response_file_that_is_a_pipe_is_read_every_time() {
+    let hip = Compiler::hip(22);
+    let sandbox = compiled(&hip);
+    sandbox.write("other.hip", PHYSICS.replace("second", "third"));
+    sandbox.compile(&hip, &["other.hip"]);
+    for object in ["physics.o", "physics.o", "other.o"] {
+        let feed = Line::new(script(&sandbox, "feed", &format!("echo {object} | \"$@\"")));
+        let link = hip.link(&["main.o", "@/dev/stdin"], "app");
+        sandbox.reported(&link.after(sandbox.kiln()).after(feed)).assert_route("split");
+    }
+    sandbox.run(&hip.link(&["main.o", "other.o"], "stock"));
+    assert_same_kernels(&sandbox);
+}
+
+#[test]
+fn a_bundler_step_that_cannot_write_leaves_the_object_whole() {
+    let hip = Compiler::hip(19);
+    let sandbox = compiled(&hip);
+    let object = sandbox.read("main.o");
+    // A file may have 512 bytes, and past that a write fails.
+    let cramped = Line::new(script(&sandbox, "cramped", "trap '' XFSZ; ulimit -f 1; exec \"$@\""));
+    let output = sandbox.try_run(&hip.link(&OBJECTS, "app").after(cramped).after(sandbox.kiln()));
+    assert!(!output.status.success() && sandbox.read("main.o") == object, "{}", stderr(&output));
+}
+
+#[test]
 fn a_wrapper_script_runs_once_and_to_its_end() {
     let hip = Compiler::hip(22);
     let sandbox = compiled(&hip);

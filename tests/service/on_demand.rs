@@ -150,7 +150,7 @@ fn a_full_disk_is_named_and_the_link_still_succeeds() {
 /// Four whole links, one for each target, under a jobserver with two slots.
 #[test]
 fn a_link_runs_as_many_jobs_as_make_allows() {
-    for style in ["pipe", "fifo"] {
+    for (style, is_interrupted) in [("pipe", false), ("fifo", false), ("fifo", true)] {
         let mut sandbox = sandbox!();
         let gate = Gate::closed(&sandbox);
         for tool in ["llvm-as", "llvm-dis", "llvm-link", "opt", "llc", "clang"] {
@@ -181,11 +181,15 @@ fn a_link_runs_as_many_jobs_as_make_allows() {
         wait_until("one job to end", || stats(&sandbox).counters.unwrap().jobs_run == 1);
         gate.wait_for(2);
         assert_eq!(stats(&sandbox).workers[0].slots, 2);
-        gate.open();
+        if is_interrupted {
+            send(build.id(), Signal::TERM);
+        } else {
+            gate.open();
+        }
 
         // make complains of tokens that it does not get back.
         let output = build.wait_with_output().unwrap();
-        assert!(output.status.success() && output.stderr.is_empty(), "{}", stderr(&output));
+        assert_eq!((output.status.success(), stderr(&output)), (!is_interrupted, String::new()));
         assert!(fifo.is_none_or(|fifo| rustix::io::ioctl_fionread(fifo) == Ok(1)));
     }
 }

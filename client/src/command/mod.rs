@@ -14,7 +14,7 @@ use kiln_offload::response_file;
 use serde::{Deserialize, Serialize};
 
 pub use inputs::{find_library, host_inputs};
-pub use triage::{Candidate, Triage, triage};
+pub use triage::{Candidate, DEVICE_ONLY, Triage, triage};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CommandLine {

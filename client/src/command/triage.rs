@@ -25,14 +25,14 @@ const STOP_BEFORE_LINKING: &[&str] = &[
     "-###",
     "--version",
     "--help",
-    "--cuda-device-only",
-    "--offload-device-only",
     "--cuda-host-only",
     "--offload-host-only",
     "--genco",
     "-dumpmachine",
     "-dumpversion",
 ];
+/// With `--hip-link` these link the device code and stop. Otherwise they link nothing.
+pub const DEVICE_ONLY: &[&str] = &["--cuda-device-only", "--offload-device-only"];
 const DEVICE_SOURCES: &[&str] = &["hip", "cu", "cuda", "hipi", "cui"];
 const OTHER_SOURCES: &[&str] =
     &["c", "cc", "cp", "cpp", "cxx", "c++", "C", "i", "ii", "cl", "ll", "s", "S", "f", "F", "f90", "F90"];
@@ -112,6 +112,7 @@ fn stops_before_linking(line: &CommandLine) -> bool {
     let mut own = previous.zip(&line.arguments).filter(|(previous, _)| !previous.starts_with("-X"));
     own.any(|(_, word)| {
         STOP_BEFORE_LINKING.iter().any(|flag| word == flag)
+            || DEVICE_ONLY.iter().any(|flag| word == flag) && !line.has("--hip-link")
             || word.starts_with("-print-")
             || word.starts_with("--print-")
     })

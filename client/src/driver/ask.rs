@@ -4,13 +4,14 @@
 //! and on which files exist in the folders that it searches. All of those are in the key or watched,
 //! so a remembered plan serves only a link in which nothing has changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::env;
 use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::SystemTime;
-use std::{env, fs};
 
 use anyhow::{Context, Result};
 use kiln_digest::{Digest, KeyBuilder};
@@ -28,34 +29,54 @@ const ASK: [&str; 4] =
 const VARIABLES: &[&str] =
     &["PATH", "CCC_", "CLANG", "LLVM", "HIP", "ROCM", "CUDA", "AMD", "OFFLOAD", "BUNDLE", "LD_", "HOME"];
 
-/// `None` if the driver should run by itself: to compile, or to word an error.
-pub fn ask(clang: &Path, line: &CommandLine, memory: &Memory) -> Result<Option<Plan>> {
-    let key = key("driver's plan", clang, &line.arguments)
-        .bytes(env::current_dir()?.as_os_str().as_bytes())
-        .finish();
-    if let Some(plan) = memory.recall(key) {
-        return Ok(Some(plan));
+pub struct Question<'a> {
+    clang: &'a Path,
+    line: &'a CommandLine,
+    memory: &'a Memory,
+    key: Digest,
+}
+
+impl<'a> Question<'a> {
+    pub fn new(clang: &'a Path, line: &'a CommandLine, memory: &'a Memory) -> Result<Self> {
+        let mut key = key("driver's plan", clang, &line.arguments);
+        key.bytes(env::current_dir()?.as_os_str().as_bytes());
+        Ok(Self { clang, line, memory, key: key.finish() })
     }
 
-    let started = SystemTime::now();
-    let folder = process::temporary_folder()?;
-    let mut arguments = OsString::from("@");
-    arguments.push(folder.path().join("arguments"));
-    fs::write(folder.path().join("arguments"), response_file::join(&line.arguments))
-        .context("cannot write a temporary file")?;
-    let mut command = Command::new(&line.program);
-    command.args(ASK).arg(arguments).env("TMPDIR", folder.path()).stdin(Stdio::null());
-    let printed = command.output().with_context(|| format!("cannot run {}", clang.display()))?;
-
-    let plan = Plan::parse(&printed.stderr, folder.path()).filter(|plan| {
-        printed.status.success()
-            && !plan.steps.is_empty()
-            && !plan.steps.iter().any(|step| step.has_prefix("-cc1"))
-    });
-    if let Some(plan) = &plan {
-        remember(memory, key, started, clang, line, plan);
+    pub fn known_answer(&self) -> Option<Plan> {
+        self.memory.recall(self.key)
     }
-    Ok(plan)
+
+    /// The plan from before some file changed.
+    pub fn last_answer(&self) -> Option<Plan> {
+        self.memory.recall_outdated(self.key)
+    }
+
+    /// Does `meanwhile` while the driver runs. There is no plan if it compiles, or finds an error.
+    pub fn ask<T>(&self, meanwhile: impl FnOnce() -> T) -> Result<(Option<Plan>, T)> {
+        let started = SystemTime::now();
+        let folder = process::temporary_folder()?;
+        let (arguments, printed) = (folder.path().join("arguments"), folder.path().join("plan"));
+        let written = fs::write(&arguments, response_file::join(&self.line.arguments));
+        let log = written.and_then(|()| File::create(&printed)).context("cannot write a temporary file")?;
+
+        let mut command = Command::new(&self.line.program);
+        command.args(ASK).arg(OsString::from_iter(["@".as_ref(), arguments.as_os_str()]));
+        command.env("TMPDIR", folder.path()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
+        let mut driver = command.spawn().with_context(|| format!("cannot run {}", self.clang.display()))?;
+        let result = meanwhile();
+        let status = driver.wait()?;
+
+        let plan = Plan::parse(&fs::read(printed)?, folder.path()).filter(|plan| {
+            status.success()
+                && !plan.steps.is_empty()
+                && !plan.steps.iter().any(|step| step.has_prefix("-cc1"))
+        });
+        if let Some(plan) = &plan {
+            remember(self, started, plan);
+        }
+        Ok((plan, result))
+    }
 }
 
 /// A key for what one of the toolchain's programs answers to these arguments.
@@ -75,14 +96,7 @@ pub fn key(purpose: &str, program: &Path, arguments: &[OsString]) -> KeyBuilder 
 }
 
 /// A file that changed while the driver ran is younger than `started`, so nothing is remembered.
-fn remember(
-    memory: &Memory,
-    key: Digest,
-    started: SystemTime,
-    clang: &Path,
-    line: &CommandLine,
-    plan: &Plan,
-) {
+fn remember(&Question { clang, line, memory, key }: &Question<'_>, started: SystemTime, plan: &Plan) {
     let Ok(real) = fs::canonicalize(clang) else { return };
     let Ok(flat) = line.with_linker_words() else { return };
     let inputs = host_inputs(&flat, &folders_in("LIBRARY_PATH"), &["a"]);
@@ -95,7 +109,8 @@ fn remember(
     let mut paths: Vec<PathBuf> = vec![clang.into(), "/etc/clang".into(), "/opt".into(), "/usr/local".into()];
     paths.extend(real.ancestors().take(2).map(Into::into));
     paths.extend(["PATH", "LIBRARY_PATH", "COMPILER_PATH"].into_iter().flat_map(folders_in));
-    paths.extend(plan.configuration_files.iter().map(Into::into));
+    let Some(configuration) = with_included_files(&plan.configuration_files) else { return };
+    paths.extend(configuration);
     paths.extend(inputs.into_iter().map(|input| input.path));
     for step in plan.steps.iter().chain([line]) {
         paths.push(step.program.clone().into());
@@ -120,4 +135,23 @@ fn remember(
     let mut watched = Watched::default();
     paths.iter().for_each(|path| watched.add(path));
     memory.remember(key, plan, &watched, started);
+}
+
+/// The driver names its configuration files, but not those that they include. `None` if one
+/// is not a plain file.
+fn with_included_files(named: &[OsString]) -> Option<BTreeSet<PathBuf>> {
+    let (mut files, mut unread) = (BTreeSet::new(), Vec::from_iter(named.iter().map(PathBuf::from)));
+    while let Some(file) = unread.pop() {
+        let text = fs::read_to_string(file.is_file().then_some(&file)?).ok()?;
+        let folder = file.parent()?;
+        let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+        for word in lines.flat_map(str::split_whitespace).map(|word| word.trim_matches(['"', '\''])) {
+            if let Some(name) = word.strip_prefix('@').or_else(|| word.strip_prefix("--config=")) {
+                // The driver has refused any cycle.
+                unread.push(folder.join(name.trim_start_matches("<CFGDIR>/")));
+            }
+        }
+        files.insert(file);
+    }
+    Some(files)
 }

@@ -60,7 +60,9 @@ pub fn unbundle(line: &CommandLine, files: &mut Files) -> Result<bool> {
 
 /// Does an object's step for a driver that is running, and that will end with a final link.
 pub fn unbundle_to_files(line: &CommandLine) -> Result<bool> {
-    let Some(outputs) = unbundled(line)? else { return Ok(false) };
+    let Some(mut outputs) = unbundled(line)? else { return Ok(false) };
+    // The link comes last. After a failure the real bundler runs, and would write through it.
+    outputs.sort_by_key(|(_, file)| matches!(file, Held::HostObject { .. }));
     for (output, file) in outputs {
         match file {
             Held::File { data, .. } => fs::write(output, data)?,

@@ -8,22 +8,25 @@
 
 mod ask;
 mod bundler;
+mod device_links;
 mod embedder;
 mod files;
 mod plan;
 
 use std::io::{self, IsTerminal};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-pub use ask::{ask, key};
+pub use ask::key;
 pub use bundler::unbundle_to_files;
-pub use plan::Plan;
 
-use self::files::{Files, Held};
+use self::ask::Question;
+use self::device_links::{DeviceLinks, HeadStart, is_device_link};
+use self::files::Files;
+use self::plan::Plan;
 use crate::command::{CommandLine, Word};
-use crate::linker::{self, Flavor, Reading};
 use crate::process::{self, Exit};
 use crate::session::Session;
 use crate::stand_in::{Role, linker_wrapper};
@@ -40,21 +43,39 @@ impl Failure {
     }
 }
 
-pub fn follow(session: &Session, driver: &CommandLine, plan: &Plan) -> Result<Exit> {
-    session.show_once_served(&plan.warnings);
-    let mut files = Files::new()?;
-    let mut device_links = Vec::new();
-    let (last, steps) = plan.steps.split_last().context("the driver plans nothing")?;
+/// `None` if the driver should run by itself: to compile, or to word an error.
+pub fn link(session: &Session, clang: &Path, driver: &CommandLine) -> Result<Option<Exit>> {
+    let question = Question::new(clang, driver, &session.memory)?;
+    let (plan, head_start) = match question.known_answer() {
+        Some(plan) => (Some(plan), None),
+        None => question.ask(|| HeadStart::take(session, question.last_answer()?))?,
+    };
+    plan.map(|plan| follow(session, driver, &plan, head_start)).transpose()
+}
 
+fn follow(session: &Session, driver: &CommandLine, plan: &Plan, start: Option<HeadStart>) -> Result<Exit> {
+    session.show_once_served(&plan.warnings);
+    let (last, steps) = plan.steps.split_last().context("the driver plans nothing")?;
+    let (mut files, steps) = match start.filter(|start| steps.starts_with(&start.steps)) {
+        Some(HeadStart { steps: done, mut files, links }) => {
+            if let Some(failure) = links?.deliver(session, &mut files)? {
+                return Ok(report_failure(driver, &failure));
+            }
+            (files, &steps[done.len()..])
+        }
+        None => (Files::new()?, steps),
+    };
+
+    let mut device_links = Vec::new();
     for step in steps {
-        if Role::named(step.name()) == Some(Role::Lld) {
+        if is_device_link(step) {
             device_links.push(step);
             continue;
         }
         // The device links wait for each other until something needs a code object.
         if device_links.iter().any(|link| link.output().is_some_and(|output| plan::mentions(step, output))) {
-            let failure = link_devices(session, &std::mem::take(&mut device_links), &mut files)?;
-            if let Some(failure) = failure {
+            let links = DeviceLinks::run(session, &std::mem::take(&mut device_links), &files)?;
+            if let Some(failure) = links.deliver(session, &mut files)? {
                 return Ok(report_failure(driver, &failure));
             }
         }
@@ -74,37 +95,6 @@ pub fn follow(session: &Session, driver: &CommandLine, plan: &Plan) -> Result<Ex
         }
         None => Exit::SUCCESS,
     })
-}
-
-/// Links all targets at once. Like the driver, reports nothing past the first that fails.
-fn link_devices(session: &Session, steps: &[&CommandLine], files: &mut Files) -> Result<Option<Failure>> {
-    let readings = steps.iter().map(|step| linker::read(Flavor::Lld, step, &|path| files.device_input(path)));
-    let readings = readings.collect::<Result<Vec<_>>>()?;
-    let requests = readings.iter().filter_map(|reading| match reading {
-        Reading::Portable(link) => Some(link.request(&session.memory)),
-        Reading::Local(_) => None,
-    });
-    let mut answers = session.link(&requests.collect::<Result<Vec<_>>>()?)?.into_iter();
-
-    for (step, reading) in steps.iter().zip(&readings) {
-        let exit = match reading {
-            Reading::Local(local) => {
-                let mut command = files.prepare(step)?;
-                session.link_locally(local, &mut command)?
-            }
-            Reading::Portable(link) => {
-                let answer = answers.next().context("the daemon left out a target")?;
-                session.deliver(answer, step.name(), |code_object| {
-                    files.hold(&link.output, Held::File { name: String::new(), data: code_object });
-                    Ok(())
-                })?
-            }
-        };
-        if exit.failed() {
-            return Ok(Failure::of("amdgcn-link", exit));
-        }
-    }
-    Ok(None)
 }
 
 fn link_host(session: &Session, step: &CommandLine, files: &mut Files) -> Result<Option<Failure>> {

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use kiln_connection::{Connection, LinkResult};
 use kiln_digest::Digest;
 use kiln_job::Method;
-use kiln_link::{Argument, DeviceLink, File, LinkOutcome, Route, Split, TargetId, Timing};
+use kiln_link::{Argument, DeviceLink, File, LinkFailure, LinkOutcome, Route, Split, TargetId, Timing};
 use memchr::memmem;
 
 use super::account::single_run;
@@ -17,6 +17,7 @@ use super::{Session, progress, save};
 use crate::cli::text;
 use crate::linker::{Input, Local, Module, Part, Request};
 use crate::process::{self, Exit, say};
+use crate::stand_in::StandIns;
 
 pub struct Answer {
     target: TargetId,
@@ -60,10 +61,11 @@ impl Session {
         keep: impl FnOnce(Bytes) -> Result<()>,
     ) -> Result<Exit> {
         let Answer { target, asked, result: LinkResult { outcome, code_object } } = answer;
-        self.show_held();
         let (report, exit) = match outcome {
             LinkOutcome::Linked(linked) => {
+                self.show_held();
                 process::show(&under_name(&linked.diagnostics, linker));
+                self.save_reproducer(linked.report.reproducer)?;
                 let exit = self.judge(&code_object, linked.report.lowered > 0);
                 if !exit.failed() {
                     keep(code_object)?;
@@ -71,18 +73,25 @@ impl Session {
                 (linked.report, exit)
             }
             LinkOutcome::Failed(failure) => {
-                process::show(&under_name(&failure.diagnostics, linker));
-                let crashed = failure.exit_code.is_none()
-                    || memmem::find(&failure.diagnostics, b"Stack dump:").is_some();
-                if crashed && !failure.reason.is_empty() {
+                if crashed(&failure) && !failure.reason.is_empty() {
                     say(format_args!("{target}: {}", text::reason(&failure.reason)));
                 }
+                self.save_reproducer(failure.reproducer)?;
+                // Jobs have the resource limits of whoever started the daemon, which may be lower.
+                ensure!(!crashed(&failure) || self.config.strict, "the linker crashed under the daemon");
+                self.show_held();
+                process::show(&under_name(&failure.diagnostics, linker));
                 let mut report = single_run(Route::Whole, &failure.reason);
                 report.reproducer = failure.reproducer;
                 (report, failure.exit_code.map_or(Exit::Signal(signal_hook::consts::SIGABRT), Exit::Code))
             }
         };
-        if let (Some(path), Some(reproducer)) = (&self.config.repro, report.reproducer) {
+        self.account.borrow_mut().add(target, report, asked);
+        Ok(exit)
+    }
+
+    fn save_reproducer(&self, reproducer: Option<Digest>) -> Result<()> {
+        if let (Some(path), Some(reproducer)) = (&self.config.repro, reproducer) {
             match self.connection()?.blob(reproducer) {
                 Ok(archive) => {
                     save(path, &archive);
@@ -91,13 +100,13 @@ impl Session {
                 Err(error) => say(format_args!("cannot fetch the reproducer: {error}")),
             }
         }
-        self.account.borrow_mut().add(target, report, asked);
-        Ok(exit)
+        Ok(())
     }
 
     /// Runs the stock linker here.
     pub fn link_locally(&self, local: &Local, linker: &mut Command) -> Result<Exit> {
         self.show_held();
+        let _turn = StandIns::wait_for_turn();
         let started = SystemTime::now();
         let exit = process::run(linker)?;
         let mut report = single_run(local.route, &local.reason);
@@ -169,6 +178,10 @@ impl Session {
         }
         if budgets.is_empty() || complaints.is_empty() { Exit::SUCCESS } else { Exit::FAILURE }
     }
+}
+
+fn crashed(failure: &LinkFailure) -> bool {
+    failure.exit_code.is_none() || memmem::find(&failure.diagnostics, b"Stack dump:").is_some()
 }
 
 /// Jobs start lld as `ld.lld`, and it signs its messages with that name.

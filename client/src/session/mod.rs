@@ -19,6 +19,7 @@ use kiln_link::Route;
 use kiln_toolchain::Memory;
 
 use self::account::Account;
+pub use self::device::Answer;
 use crate::process::{self, Exit, say};
 use crate::stand_in::StandIns;
 
@@ -93,7 +94,7 @@ impl Session {
                 report_without_settings(Route::Fallback, &error.to_string());
                 let strict = env::var_os("KILN_STRICT").is_some_and(|value| value == "1");
                 say(fallback_line(strict, &error.to_string()));
-                return if strict { ExitCode::FAILURE } else { process::exec(original) };
+                return if strict { ExitCode::FAILURE } else { run_original(original) };
             }
         };
         let verdict = panic::catch_unwind(AssertUnwindSafe(|| link(&session)));
@@ -107,7 +108,7 @@ impl Session {
                 }
             };
         session.finish(exit);
-        if fall_back { process::exec(original) } else { exit.imitate() }
+        if fall_back { run_original(original) } else { exit.imitate() }
     }
 
     pub fn output(&self) -> &Path {
@@ -185,6 +186,14 @@ impl Session {
         }) {
             say(message);
         }
+    }
+}
+
+fn run_original(original: &mut Command) -> ExitCode {
+    // A process that became the command would give up its turn.
+    match StandIns::wait_for_turn().and_then(|_turn| process::run(original).ok()) {
+        Some(exit) => exit.imitate(),
+        None => process::exec(original),
     }
 }
 

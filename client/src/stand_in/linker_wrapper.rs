@@ -32,12 +32,13 @@ pub fn run(session: &Session, wrapper: &CommandLine) -> Result<Exit> {
     if !abilities.starts_device_linker {
         return wrapper_lto::link(session, &line, &abilities);
     }
-    let mut command = Command::new(&wrapper.program);
+    let (mut command, stand_ins) = (Command::new(&wrapper.program), StandIns::new(Role::OF_DIRECT_LINKS)?);
     if !line.has_prefix("--wrapper-jobs=") {
         command.arg(TARGETS_AT_ONCE);
+        stand_ins.make_stock_links_take_turns()?;
     }
     let certain = !line.has("--dry-run") && wrapper_lto::reads_gpu_images(&line);
-    StandIns::new(Role::OF_DIRECT_LINKS)?.run(session, command.args(&wrapper.arguments), certain)
+    stand_ins.run(session, command.args(&wrapper.arguments), certain)
 }
 
 fn abilities(wrapper: &Path, memory: &Memory) -> Result<Abilities> {

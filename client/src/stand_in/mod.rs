@@ -33,6 +33,8 @@ use crate::{cli, driver};
 const FOLDER: &str = "KILN_STAND_INS";
 /// What the outer command builds.
 const OUTPUT: &str = "KILN_STAND_INS_OUTPUT";
+/// A file in that folder, whose lock is the right to run the stock linker.
+const TURN: &str = "turn";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -79,6 +81,17 @@ impl StandIns {
             symlink(&kiln, folder.path().join(name)).context("cannot make a stand-in")?;
         }
         Ok(Self(folder))
+    }
+
+    /// For stand-ins that kiln has made run at once: their stock links would have run one by one.
+    pub fn make_stock_links_take_turns(&self) -> Result<()> {
+        fs::write(self.0.path().join(TURN), "").context("cannot write a temporary file")
+    }
+
+    /// The turn lasts until the file is dropped. `None` if there is no need to wait.
+    pub fn wait_for_turn() -> Option<fs::File> {
+        let turn = fs::File::options().write(true).open(Self::outer()?.0.join(TURN)).ok()?;
+        turn.lock().ok().map(|()| turn)
     }
 
     pub fn are_in_place() -> bool {

@@ -3,7 +3,23 @@
 //! The daemon outlives any one build, so it is the client that holds the build's tokens. A process
 //! has one slot by right, and each token adds another.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use jobserver::{Acquired, Client};
+
+/// They are the process's, so that a thread that ends it can give them back.
+static TOKENS: Mutex<Vec<Acquired>> = Mutex::new(Vec::new());
+
+fn tokens() -> MutexGuard<'static, Vec<Acquired>> {
+    TOKENS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// For a process that is about to die by a signal. It can take no token afterwards.
+pub fn surrender_tokens() {
+    let mut tokens = tokens();
+    tokens.clear();
+    std::mem::forget(tokens);
+}
 
 pub struct Jobserver(Client);
 
@@ -16,26 +32,29 @@ impl Jobserver {
     }
 
     pub fn slots(&self) -> Slots<'_> {
-        Slots { client: &self.0, tokens: Vec::new() }
+        Slots(&self.0)
     }
 }
 
 /// Dropping it gives the tokens back.
-pub struct Slots<'a> {
-    client: &'a Client,
-    tokens: Vec<Acquired>,
-}
+pub struct Slots<'a>(&'a Client);
 
 impl Slots<'_> {
     /// Takes or returns tokens to come as near to `wanted` as is possible without waiting.
     pub fn adjust(&mut self, wanted: u32) -> u32 {
-        let tokens_wanted = wanted.saturating_sub(1) as usize;
-        self.tokens.truncate(tokens_wanted);
-        while self.tokens.len() < tokens_wanted
-            && let Ok(Some(token)) = self.client.try_acquire()
+        let (mut tokens, tokens_wanted) = (tokens(), wanted.saturating_sub(1) as usize);
+        tokens.truncate(tokens_wanted);
+        while tokens.len() < tokens_wanted
+            && let Ok(Some(token)) = self.0.try_acquire()
         {
-            self.tokens.push(token);
+            tokens.push(token);
         }
-        self.tokens.len() as u32 + 1
+        tokens.len() as u32 + 1
+    }
+}
+
+impl Drop for Slots<'_> {
+    fn drop(&mut self) {
+        tokens().clear();
     }
 }

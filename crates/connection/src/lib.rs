@@ -26,6 +26,7 @@ use tokio::runtime::Runtime;
 
 pub use crate::error::ConnectionError;
 use crate::jobserver::Jobserver;
+pub use crate::jobserver::surrender_tokens;
 use crate::link::LinkCall;
 pub use crate::link::{LinkResult, Links};
 pub use crate::local::{RunFolder, sibling_program};

@@ -163,7 +163,7 @@ impl Toolchain {
         }
 
         watched.extend(&identity_files);
-        libraries::watch_search_path(library_path.as_deref(), watched);
+        libraries::watch_search_path(library_path.as_deref(), &loaded, watched);
         let id = ToolchainId(id.finish());
         Ok(Self { id, programs, library, loaded, cuda, library_path, watched: identity_files })
     }
@@ -200,7 +200,7 @@ fn locate(
 }
 
 fn hash_file(path: &Path) -> io::Result<Digest> {
-    Ok(blake3::Hasher::new().update_reader(fs::File::open(path)?)?.finalize().into())
+    Ok(blake3::Hasher::new().update_mmap_rayon(path)?.finalize().into())
 }
 
 fn absolute(path: &Path) -> Result<PathBuf, ToolchainError> {

@@ -1,6 +1,7 @@
 //! The shared libraries that a program loads, as its own loader finds them.
 
-use std::ffi::OsStr;
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -49,11 +50,13 @@ pub fn is_libllvm(library: &Path) -> bool {
     matches!(rest, Some([b'.' | b'-', ..]))
 }
 
-/// Watches the places where a new library would hide one that is loaded now.
-pub fn watch_search_path(library_path: Option<&OsStr>, watched: &mut Watched) {
+/// Watches the places where a new library would hide one that is `loaded` now. The folders
+/// themselves may be ones that every link writes to.
+pub fn watch_search_path(library_path: Option<&OsStr>, loaded: &BTreeSet<OsString>, watched: &mut Watched) {
     watched.add(Path::new("/etc/ld.so.cache"));
     for folder in library_path.iter().flat_map(env::split_paths) {
-        watched.add(&folder);
+        let names = loaded.iter().filter_map(|library| Path::new(library).file_name());
+        names.chain([OsStr::new("glibc-hwcaps")]).for_each(|name| watched.add(&folder.join(name)));
     }
 }
 
@@ -61,4 +64,21 @@ fn section(path: &Path, name: &str) -> io::Result<Option<Vec<u8>>> {
     let file = ReadCache::new(File::open(path)?);
     let Ok(elf) = object::File::parse(&file) else { return Ok(None) };
     Ok(elf.section_by_name(name).and_then(|section| section.data().ok()).map(<[u8]>::to_vec))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn only_a_library_of_the_same_name_outdates_a_search() {
+        let (folder, mut watched) = (tempfile::tempdir().unwrap(), Watched::default());
+        watch_search_path(Some(folder.path().as_ref()), &["/lib/libLLVM.so.19".into()].into(), &mut watched);
+        fs::write(folder.path().join("libphysics.so"), "").unwrap();
+        assert!(watched.unchanged());
+        fs::write(folder.path().join("libLLVM.so.19"), "").unwrap();
+        assert!(!watched.unchanged());
+    }
 }
