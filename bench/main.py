@@ -43,9 +43,8 @@ def main() -> None:
 
     def run(results: Results, groups: list[str], repeats: int) -> Runner:
         print(report.title(results), file=sys.stderr)
-        runner = Runner(args.kiln, folder, repeats, results)
-        for name in filter(groups.__contains__, GROUPS):
-            GROUPS[name](runner)
+        runner = Runner(args.kiln, folder, results)
+        runner.run(groups, repeats)
         return runner
 
     text = f"Medians of {args.repeats} runs, for gfx90a, on {report.hardware()}.\n\n"

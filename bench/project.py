@@ -6,9 +6,10 @@ import shlex
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 
-from workloads import WORKLOADS
+from workloads import EMPTY_MAIN, WORKLOADS
 
 HEADER = Path(__file__).resolve().with_name("hip_on_new_clang.h")
 FLAVOURS = {"plain": [], "new-driver": ["--offload-new-driver"], "thin": ["-foffload-lto=thin"]}
@@ -27,7 +28,7 @@ class Project:
             "--rocm-path=/usr",
         ]
         if workload == "openmp":
-            self.driver += ["-fopenmp", libraries]
+            self.driver += ["-fopenmp", libraries, *FLAVOURS[flavour]]
             self.compile_flags, self.link_flags = [], []
         else:
             self.driver += ["-fgpu-rdc", *FLAVOURS[flavour]]
@@ -59,12 +60,23 @@ class Project:
             os.link(kept, output)
         return output.name
 
+    def other_main(self, number: int) -> str:
+        """An object to take the place of `main.o`, with one kernel of its own."""
+        if self.workload == "openmp":
+            name, kernel = "second.cpp", "void own(int* out) {\n#pragma omp target map(out[:1])\n"
+        else:
+            name, kernel = "second.hip", "__global__ void own(int* out) {\n"
+        text = f"{kernel}*out = {number};\n}}\n{EMPTY_MAIN}"
+        (self.folder / name).write_text(text)
+        return self.compile(name, text)
+
     def link(self, output: str, *flags: str) -> list[str]:
         return self.link_of(self.objects, output, *flags)
 
     def link_of(self, inputs: list[str], output: str, *flags: str) -> list[str]:
         return [*self.driver, *inputs, *self.link_flags, *flags, "-o", output]
 
+    @cached_property
     def host_link(self) -> tuple[list[str], Path]:
         """The stock link's last step, and the folder that holds its inputs."""
         folder = self.folder / "steps"

@@ -37,7 +37,8 @@ def cells(name: str, row: Row) -> list[str]:
         return f"{row.figures[part]:.0f} of {row.figures[whole]:.0f}" if whole in row.figures else ""
 
     memory = f"{row.cost.memory / 1e6:.0f} MB" if row.cost.memory else ""
-    times = [f"{row.cost.wall:.2f} s", f"{row.cost.cpu:.2f} s"]
+    spread = f"{min(row.walls):.2f} to {max(row.walls):.2f}" if len(row.walls) > 1 else "one run"
+    times = [f"{row.cost.wall:.2f} s", spread, f"{row.cost.cpu:.2f} s"]
     return [name, *times, memory, share("lowered", "units"), share("identical", "kernels")]
 
 
@@ -51,7 +52,7 @@ def target_table(targets: Iterable[Target]) -> str:
 
 
 def section(results: Results, targets: Iterable[Target]) -> str:
-    headings = ["link", "wall", "CPU", "peak memory", "units lowered", "kernels identical to stock"]
+    headings = ["link", "wall", "range", "CPU", "peak memory", "units lowered", "kernels identical to stock"]
     text = f"### {title(results)}\n\n" + table(headings, (cells(*item) for item in results.rows.items()))
     text += "".join(f"{name} fails: `{why}`\n\n" for name, why in results.failures.items())
     return text + target_table(targets)

@@ -1,4 +1,7 @@
-"""The ways of linking one workload, each measured into a row."""
+"""The ways of linking one workload, each measured into a row.
+
+A round takes one sample of every row, so that a machine whose speed drifts treats them all alike.
+"""
 
 import json
 import os
@@ -20,9 +23,13 @@ STOCK, ONE_PARTITION, NEW_DRIVER = "stock", "stock, one partition", "stock, new 
 PARTITION_PER_CORE, HOST = "stock, a partition a core", "host link alone"
 THIN_COLD, THIN_WARM, THIN_EDIT = "ThinLTO, cold", "ThinLTO, nothing changed", "ThinLTO, one edit"
 COLD, WARM, EDIT = "kiln, cold", "kiln, nothing changed", "kiln, one edit"
-LIBRARY = "kiln, second program of a library"
+ONE_CORE, LIBRARY = "kiln, cold on one core", "kiln, second program of a library"
+PROGRAMS = "kiln, cold without libLLVM"
 CORES = len(os.sched_getaffinity(0))
 FIRST_WITH_PARTITIONS = 21
+RUN_ONCE = ("programs", "library", "farm")
+# A stock link that takes more seconds than this is not repeated.
+LONGEST_REPEATED = 300
 
 
 @dataclass
@@ -30,6 +37,7 @@ class Row:
     cost: Cost
     # Medians of the figures in kiln's report, and of the comparison with the stock link.
     figures: dict[str, float] = field(default_factory=dict)
+    walls: list[float] = field(default_factory=list)
 
 
 @dataclass
@@ -44,8 +52,10 @@ class Results:
 
 
 class Runner:
-    def __init__(self, kiln: str, root: Path, repeats: int, results: Results) -> None:
-        self.kiln, self.root, self.repeats, self.results = kiln, root, repeats, results
+    def __init__(self, kiln: str, root: Path, results: Results) -> None:
+        self.kiln, self.root, self.results = kiln, root, results
+        # From 1. It is also the number of the round's edit.
+        self.round = 0
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("KILN_")}
         self.plain = self.project("plain")
         self.samples: dict[str, list[Row]] = {}
@@ -56,8 +66,11 @@ class Runner:
     def project(self, flavour: str) -> Project:
         return Project(self.root, self.results.workload, self.results.llvm, self.results.scale, flavour)
 
-    def has_rivals(self) -> bool:
-        return self.results.workload != "openmp" and self.results.llvm >= FIRST_WITH_PARTITIONS
+    def run(self, groups: list[str], rounds: int) -> None:
+        for self.round in range(1, rounds + 1):
+            for name in filter(groups.__contains__, GROUPS):
+                if self.round == 1 or name not in RUN_ONCE:
+                    GROUPS[name](self)
 
     def take(
         self, name: str, command: list[str], folder: Path, figures: Callable[[], dict[str, float]] = dict
@@ -67,7 +80,11 @@ class Runner:
         samples.append(Row(measure(command, folder, self.env), figures()))
         print(f"  {name}: {samples[-1].cost.wall:.3f} s", file=sys.stderr)
         medians = {key: statistics.median(row.figures[key] for row in samples) for key in samples[0].figures}
-        self.results.rows[name] = Row(median([row.cost for row in samples]), medians)
+        costs = [row.cost for row in samples]
+        self.results.rows[name] = Row(median(costs), medians, [cost.wall for cost in costs])
+
+    def is_too_slow_to_repeat(self, name: str) -> bool:
+        return name in self.results.rows and self.results.rows[name].cost.wall > LONGEST_REPEATED
 
     @contextmanager
     def may_fail(self, name: str) -> Iterator[None]:
@@ -76,11 +93,15 @@ class Runner:
         except subprocess.CalledProcessError as error:
             self.results.failures[name] = (error.stderr or str(error)).strip().partition("\n")[0]
 
+    def difference(self, old: Path, new: Path) -> dict[str, Any]:
+        command = [self.kiln, "inspect", "--json", "--diff", str(old), str(new)]
+        comparison: dict[str, Any] = json.loads(subprocess.check_output(command))
+        return comparison
+
     def compared(self, program: Path) -> dict[str, float]:
         if not self.reference.exists():
             subprocess.run(self.plain.link(self.reference.name), cwd=self.plain.folder, check=True)
-        command = [self.kiln, "inspect", "--json", "--diff", str(self.reference), str(program)]
-        comparison: dict[str, Any] = json.loads(subprocess.check_output(command))
+        comparison = self.difference(self.reference, program)
         target = comparison["targets"][0]
         return {
             "kernels": len(target["kernels"]),
@@ -96,37 +117,30 @@ class Runner:
         )
 
     def stock(self) -> None:
-        for _ in range(self.repeats):
+        if not self.is_too_slow_to_repeat(STOCK):
             self.take(STOCK, self.plain.link(self.reference.name), self.plain.folder)
 
     def best(self) -> None:
-        if not self.has_rivals():
-            return
-        new_driver = self.project("new-driver")
-        for _ in range(self.repeats):
+        if self.results.llvm >= FIRST_WITH_PARTITIONS:
             self.stock_link(ONE_PARTITION, self.plain, "-flto-partitions=1")
             self.stock_link(PARTITION_PER_CORE, self.plain, f"-flto-partitions={CORES}")
-            self.stock_link(NEW_DRIVER, new_driver, f"--offload-jobs={CORES}")
+            self.stock_link(NEW_DRIVER, self.project("new-driver"), f"--offload-jobs={CORES}")
 
     def thin(self) -> None:
-        if not self.has_rivals():
+        if THIN_COLD in self.results.failures or self.is_too_slow_to_repeat(THIN_COLD):
             return
-        project = self.project("thin")
-        cache = project.folder / "thin-cache"
-        flags = ("-Xoffload-linker", f"--thinlto-cache-dir={cache}")
         with self.may_fail(THIN_COLD):
-            for _ in range(self.repeats):
-                shutil.rmtree(cache, ignore_errors=True)
-                self.stock_link(THIN_COLD, project, *flags)
-                self.take(THIN_WARM, project.link("app", *flags), project.folder)
-            for edit in range(1, self.repeats + 1):
-                project.edit(edit)
-                self.take(THIN_EDIT, project.link("app", *flags), project.folder)
+            project = self.project("thin")
+            cache = project.folder / "thin-cache"
+            flags = ("-Xoffload-linker", f"--thinlto-cache-dir={cache}")
+            shutil.rmtree(cache, ignore_errors=True)
+            self.stock_link(THIN_COLD, project, *flags)
+            self.take(THIN_WARM, project.link("app", *flags), project.folder)
+            project.edit(self.round)
+            self.take(THIN_EDIT, project.link("app", *flags), project.folder)
 
     def host(self) -> None:
-        command, folder = self.plain.host_link()
-        for _ in range(self.repeats):
-            self.take(HOST, command, folder)
+        self.take(HOST, *self.plain.host_link)
 
     @contextmanager
     def empty_cache(self) -> Iterator[None]:
@@ -149,13 +163,36 @@ class Runner:
     def kiln_rows(self) -> None:
         project, folder = self.plain, self.plain.folder
         link = [self.kiln, *project.link("app")]
-        for repeat in range(1, self.repeats + 1):
-            with self.empty_cache():
-                self.take(COLD, link, folder, lambda: self.report() | self.compared(folder / "app"))
-                self.take(WARM, link, folder, self.report)
-                project.edit(repeat)
-                self.take(EDIT, link, folder, self.report)
-                project.edit(0)
+        with self.empty_cache():
+            self.take(COLD, link, folder, lambda: self.report() | self.compared(folder / "app"))
+            self.take(WARM, link, folder, self.report)
+            project.edit(self.round)
+            self.take(EDIT, link, folder, self.report)
+            project.edit(0)
+
+    def one_core(self) -> None:
+        confine = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+        with self.empty_cache():
+            self.take(
+                ONE_CORE, [*confine, self.kiln, *self.plain.link("app")], self.plain.folder, self.report
+            )
+
+    def programs(self) -> None:
+        """The method for toolchains without libLLVM, and whether the two agree."""
+        folder = self.plain.folder
+
+        def figures() -> dict[str, float]:
+            report = self.report()
+            measure([self.kiln, *self.plain.link("app")], folder, self.env)
+            comparison = self.difference(folder / "by-programs", folder / "app")
+            kernels = comparison["targets"][0]["kernels"]
+            differing = sum({**k["old"], "code_bytes": 0} != {**k["new"], "code_bytes": 0} for k in kernels)
+            agreement = {"faults_between": len(comparison["faults"]), "other_resources": differing}
+            return report | self.compared(folder / "by-programs") | agreement
+
+        with self.empty_cache():
+            link = ["env", "KILN_METHOD=programs", self.kiln, *self.plain.link("by-programs")]
+            self.take(PROGRAMS, link, folder, figures)
 
     def farm(self, *words: str) -> str:
         program = Path(self.kiln).parent / "examples/farm"
@@ -172,8 +209,6 @@ class Runner:
 
     def library(self) -> None:
         """Two programs with other main files take all their kernels from one archive."""
-        if self.results.workload not in ("prim", "solver"):
-            return
         project, folder = self.plain, self.plain.folder
         (folder / "libshared.a").unlink(missing_ok=True)
         members = [name for name in project.objects if name != "main.o"]
@@ -181,10 +216,8 @@ class Runner:
         archive = ["-Wl,--whole-archive", "libshared.a", "-Wl,--no-whole-archive"]
         with self.empty_cache():
             measure([self.kiln, *project.link_of(["main.o", *archive], "first")], folder, self.env)
-            for n in range(self.repeats):
-                text = f"__global__ void own(int* out) {{ *out = {n}; }}\nint main() {{}}\n"
-                (folder / "second.hip").write_text(text)
-                inputs = [project.compile("second.hip", text), *archive]
+            for n in range(3):
+                inputs = [project.other_main(n), *archive]
                 self.take(LIBRARY, [self.kiln, *project.link_of(inputs, f"second{n}")], folder, self.report)
 
     def passthrough(self) -> float:
@@ -205,6 +238,8 @@ GROUPS: dict[str, Callable[[Runner], None]] = {
     "thin": Runner.thin,
     "host": Runner.host,
     "kiln": Runner.kiln_rows,
+    "one-core": Runner.one_core,
+    "programs": Runner.programs,
     "library": Runner.library,
     "farm": Runner.replay,
 }

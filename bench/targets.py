@@ -4,7 +4,21 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from rows import COLD, EDIT, HOST, LIBRARY, ONE_PARTITION, STOCK, THIN_EDIT, WARM, Results
+from measure import Cost
+from rows import (
+    COLD,
+    EDIT,
+    FIRST_WITH_PARTITIONS,
+    HOST,
+    LIBRARY,
+    ONE_CORE,
+    ONE_PARTITION,
+    PROGRAMS,
+    STOCK,
+    THIN_EDIT,
+    WARM,
+    Results,
+)
 
 
 @dataclass
@@ -36,8 +50,8 @@ def of_workload(results: Results) -> Iterator[Target]:
     def best_stock() -> float:
         return min([wall(STOCK), *(row.cost.wall for name, row in rows.items() if name.startswith(STOCK))])
 
-    def one_partition() -> float:
-        return rows[ONE_PARTITION if ONE_PARTITION in rows else STOCK].cost.cpu
+    def one_partition() -> Cost:
+        return rows[ONE_PARTITION if results.llvm >= FIRST_WITH_PARTITIONS else STOCK].cost
 
     def edit_overhead() -> float:
         return wall(EDIT) - wall(HOST) - rows[EDIT].figures["lowering_seconds"]
@@ -46,7 +60,9 @@ def of_workload(results: Results) -> Iterator[Target]:
         return max(rows[name].cost.client_memory for name in (COLD, WARM, EDIT)) / 1e6
 
     candidates: list[Callable[[], Target]] = [
-        lambda: Target("cold CPU, against one partition", rows[COLD].cost.cpu / one_partition(), "x", 1.2),
+        lambda: Target(
+            "cold CPU, against one partition", rows[COLD].cost.cpu / one_partition().cpu, "x", 1.2
+        ),
         lambda: Target(
             "cold wall, against the best stock link",
             wall(COLD) / best_stock(),
@@ -61,8 +77,18 @@ def of_workload(results: Results) -> Iterator[Target]:
         lambda: Target("second program, units lowered", rows[LIBRARY].figures["lowered"], "", 2),
         lambda: Target("code object's size", rows[COLD].figures["size_ratio"], "x", 1.1),
         lambda: Target("faults that `kiln verify` would find", rows[COLD].figures["faults"], "", 0),
+        lambda: Target("faults between the two methods", rows[PROGRAMS].figures["faults_between"], "", 0),
+        lambda: Target(
+            "kernels whose resources differ between them", rows[PROGRAMS].figures["other_resources"], "", 0
+        ),
         lambda: Target("client's memory", client_megabytes(), " MB", 100),
     ]
+    if dispatcher or results.workload == "openmp":
+        candidates.append(
+            lambda: Target(
+                "cold wall on one core, against one partition", wall(ONE_CORE) / one_partition().wall, "x", 1
+            )
+        )
     if dispatcher:
         candidates += [
             lambda: Target("units", rows[COLD].figures["units"], "", 90, at_least=True),

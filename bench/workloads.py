@@ -110,7 +110,7 @@ def collectives(scale: int, edit: int, route: Callable[[int], str]) -> Sources:
     """Two kernels that reach every large function. `route` defines `perform(operation)`."""
     random, count = Random(1), 96 * scale
     header = COLLECTIVES + "".join(f"__device__ void operation{i}();\n" for i in range(count))
-    sources = {"collectives.h": header}
+    sources = {"main.hip": EMPTY_MAIN, "collectives.h": header}
     for i in range(count):
         element = random.choice(("double", "float", "int", "long", "unsigned char"))
         width, factor = random.choice((8, 16, 24, 32)), 3 + i + (1000 * edit if i == 17 else 0)
@@ -119,7 +119,7 @@ def collectives(scale: int, edit: int, route: Callable[[int], str]) -> Sources:
             f"__device__ __attribute__((noinline)) void operation{i}() "
             f"{{ all_reduce<{element}, {width}, {factor}>(); }}\n"
         )
-    sources["main.hip"] = f"""#include "collectives.h"
+    sources["serve.hip"] = f"""#include "collectives.h"
 __device__ Channel& channel() {{ __shared__ Channel one; return one; }}
 {route(count)}
 template <bool Timed> __global__ __launch_bounds__(256) void serve(const Task* tasks, int n, long* ends) {{
@@ -130,7 +130,7 @@ template <bool Timed> __global__ __launch_bounds__(256) void serve(const Task* t
     if (Timed) ends[i] = clock64();
   }}
 }}
-int main(int count, char**) {{ (count > 1 ? serve<true> : serve<false>)<<<1, 256>>>(nullptr, 0, nullptr); }}
+void launch(bool timed) {{ (timed ? serve<true> : serve<false>)<<<1, 256>>>(nullptr, 0, nullptr); }}
 """
     return sources
 
@@ -168,8 +168,8 @@ def openmp(scale: int, edit: int) -> Sources:
     header = "#pragma omp declare target\ndouble blend(double, double);\n#pragma omp end declare target\n"
     sources = {
         "blend.h": header,
-        "main.cpp": '#include "blend.h"\ndouble blend(double a, double b) { return a * b / (1 + a * a); }\n'
-        + EMPTY_MAIN,
+        "blend.cpp": '#include "blend.h"\ndouble blend(double a, double b) { return a * b / (1 + a * a); }\n',
+        "main.cpp": EMPTY_MAIN,
     }
     for n in range(10 * scale):
         text = '#include "blend.h"\n'

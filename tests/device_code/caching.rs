@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use kiln_harness::{Case, code_objects, sandbox};
+use kiln_harness::{Case, code_objects, compare, sandbox};
 
 const VARIANTS: [(&str, &str); 3] = [
     ("variables_exist_once", "hip19 gfx90a gfx906"),
@@ -38,6 +38,24 @@ fn the_number_of_jobs_does_not_change_the_bytes() {
             case.sandbox.read("app")
         });
         assert!(one == four, "{name}: the bytes depend on KILN_JOBS");
+    }
+}
+
+#[test]
+fn the_two_methods_agree_in_interface_and_resources_and_share_no_result() {
+    for (name, variant) in VARIANTS.into_iter().chain([("dispatch_tree", "hip19")]) {
+        let case = Case::new(sandbox!(), name, variant);
+        let [programs, library] = ["programs", "library"].map(|method| {
+            let report = case.sandbox.link(&case.link_line(method).env("KILN_METHOD", method));
+            assert_eq!(report.assert_route("split").reason, "");
+            (report.lowered, case.sandbox.path(method))
+        });
+        assert!(programs.0 > 0 && programs.0 == library.0, "{name}");
+        let comparison = compare(&programs.1, &library.1);
+        assert!(comparison.kernels().count() > 0);
+        comparison
+            .kernels()
+            .for_each(|kernel| assert_eq!(kernel.old.resources, kernel.new.resources, "{name}"));
     }
 }
 

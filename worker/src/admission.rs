@@ -60,6 +60,11 @@ impl Admission {
         lock(&self.0).slots
     }
 
+    pub fn memory_per_slot(&self) -> u64 {
+        let state = lock(&self.0);
+        state.all_memory / state.slots.max(1) as u64
+    }
+
     pub fn resize(&self, slots: usize) {
         self.change(|state| state.slots = slots);
     }

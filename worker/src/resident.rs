@@ -23,7 +23,7 @@ use crate::lock;
 use crate::runner::{Job, Stop, Verdict};
 use crate::scratch::{Scratch, Workplace};
 
-/// A resident that has grown past this is not used again.
+/// A resident that has grown past this, or past its slot's share of the memory, is not used again.
 const MOST_MEMORY: u64 = 512 << 20;
 const LONGEST_IDLE: Duration = Duration::from_secs(60);
 /// LLVM recurses deeply on large functions.
@@ -55,6 +55,7 @@ impl Residents {
         job: &Job,
         launcher: &Launcher<'_>,
         scratch: &Scratch,
+        memory_share: u64,
     ) -> Result<Verdict, Stop> {
         let ([(_, input)], [_]) = (&job.inputs[..], &job.outputs[..]) else {
             return Err(Stop::Refused("a library task has one input and one output".into()));
@@ -72,7 +73,7 @@ impl Residents {
             Err(_) => Err(resident.child.wait().await?),
         };
         let verdict = Verdict { outputs, diagnostics: resident.place.take_log()? };
-        if resident.child.resident_memory().is_some_and(|memory| memory < MOST_MEMORY) {
+        if resident.child.resident_memory().is_some_and(|memory| memory < MOST_MEMORY.min(memory_share)) {
             resident.idle_since = Instant::now();
             lock(&self.idle).push(resident);
         }

@@ -130,7 +130,11 @@ impl Runner {
         let work = async {
             match &job.action {
                 Action::Programs(steps) => programs::run(steps, job, &launcher, &self.scratch).await,
-                Action::Library(task) => self.residents.run(task, job, &launcher, &self.scratch).await,
+                Action::Library(task) => {
+                    self.residents
+                        .run(task, job, &launcher, &self.scratch, self.admission.memory_per_slot())
+                        .await
+                }
             }
         };
         let (started, time) = (Instant::now(), self.limits.map_or(Duration::MAX, |limits| limits.time));

@@ -4,6 +4,7 @@ mod check;
 
 use kiln_plan::{PLACEHOLDER_PREFIX, PRINTF_MARKER, Renaming};
 use kiln_relocatable::{Archive, Object};
+use rayon::prelude::*;
 
 use crate::Refusal;
 use crate::functions::SCAFFOLD_SECTION;
@@ -31,7 +32,8 @@ struct Part<'a> {
 }
 
 pub fn join(units: &[UnitObject<'_>]) -> Result<Vec<u8>, Refusal> {
-    let mut parts = units.iter().map(Part::open).collect::<Result<Vec<_>, _>>()?;
+    let opened: Vec<_> = units.par_iter().map(Part::open).collect();
+    let mut parts = opened.into_iter().collect::<Result<Vec<_>, _>>()?;
     check::check(&parts)?;
 
     // AMD's runtime may silently drop kernels when a code object has more than one note.
