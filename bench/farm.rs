@@ -36,14 +36,13 @@ fn replay() -> Result<(), Box<dyn Error>> {
         println!("| {workers} | {seconds:.2} s | {speed_up:.1}x | {over:.2}x |");
     }
     let stages = reports.iter().flat_map(|report| &report.stages).filter(|stage| stage.name != "lower");
-    let serial: Duration = stages.map(|stage| stage.duration).sum();
+    let serial: f64 = stages.map(|stage| stage.duration.as_secs_f64()).sum();
     let units = reports.iter().flat_map(|report| &report.unit_reports);
-    let longest = units.map(|unit| unit.timing.duration).max().unwrap_or_default();
-    let chain = kiln_daemon::replay(&reports, 1, NETWORK_DELAY).critical_path;
+    let longest = serial + units.map(|unit| unit.timing.duration).max().unwrap_or_default().as_secs_f64();
+    let chain = kiln_daemon::replay(&reports, 1, NETWORK_DELAY).critical_path.as_secs_f64();
     println!(
-        "\nThe stages before and after lowering take {serial:.2?}: {:.2?} with the longest unit, and {chain:.2?} \
-         with the longest chain of units.",
-        serial + longest
+        "\nThe stages before and after lowering take {serial:.2} s: {longest:.2} s with the longest unit, \
+         and {chain:.2} s with the longest chain of units."
     );
     Ok(())
 }

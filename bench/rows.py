@@ -91,7 +91,8 @@ class Runner:
         try:
             yield
         except subprocess.CalledProcessError as error:
-            self.results.failures[name] = (error.stderr or str(error)).strip().partition("\n")[0]
+            errors = (line for line in (error.stderr or "").splitlines() if "error:" in line)
+            self.results.failures[name] = next(errors, str(error))
 
     def difference(self, old: Path, new: Path) -> dict[str, Any]:
         command = [self.kiln, "inspect", "--json", "--diff", str(old), str(new)]
