@@ -27,7 +27,7 @@ def options() -> argparse.Namespace:
     )
     parser.add_argument("--repeats", type=int, default=3, help="each figure is the median of this many runs")
     parser.add_argument("--llvm", type=int, choices=(19, 22), default=22, help="OpenMP always uses 19")
-    parser.add_argument("--scale", type=int, default=10, help="the size for the scale rows, which run once")
+    parser.add_argument("--scale", type=int, default=10, help="the size for the scale rows")
     parser.add_argument("--folder", type=Path, default=Path("target/bench"), help="for objects and results")
     parser.add_argument("--kiln", type=os.path.abspath, required=True, help="the kiln program")
     args = parser.parse_args()
@@ -41,17 +41,17 @@ def main() -> None:
     folder = args.folder.resolve()
     adopt_orphans()
 
-    def run(results: Results, groups: list[str], repeats: int) -> Runner:
+    def run(results: Results, groups: list[str]) -> Runner:
         print(report.title(results), file=sys.stderr)
         runner = Runner(args.kiln, folder, results)
-        runner.run(groups, repeats)
+        runner.run(groups, args.repeats)
         return runner
 
     text = f"Medians of {args.repeats} runs, for gfx90a, on {report.hardware()}.\n\n"
     everything = []
     for workload in args.workloads:
         results = Results(workload, 1, OPENMP_LLVM if workload == "openmp" else args.llvm)
-        runner = run(results, args.rows, args.repeats)
+        runner = run(results, args.rows)
         found = list(targets.of_workload(results))
         if "passthrough" in args.rows and workload == args.workloads[0]:
             found.append(targets.Target("added to a compile", 1e3 * runner.passthrough(), " ms", 5))
@@ -62,7 +62,7 @@ def main() -> None:
             text += f"{runner.dispatch_rate()}\n" if workload == args.workloads[0] else ""
         if "scale" in args.rows and workload in SCALED:
             large = Results(workload, args.scale, args.llvm)
-            run(large, ["stock", "host", "kiln"], 1)
+            run(large, ["stock", "host", "kiln"])
             everything.append(large)
             text += report.section(large, targets.of_growth(results, large))
         (folder / "results.md").write_text(text)

@@ -28,8 +28,8 @@ PROGRAMS = "kiln, cold without libLLVM"
 CORES = len(os.sched_getaffinity(0))
 FIRST_WITH_PARTITIONS = 21
 RUN_ONCE = ("programs", "library", "farm")
-# A stock link that takes more seconds than this is not repeated.
-LONGEST_REPEATED = 300
+# A link that takes more seconds than this is not repeated.
+LONGEST_REPEATED = 90
 
 
 @dataclass
@@ -56,6 +56,8 @@ class Runner:
         self.kiln, self.root, self.results = kiln, root, results
         # From 1. It is also the number of the round's edit.
         self.round = 0
+        # Of the samples that the running group has taken.
+        self.walls: list[float] = []
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("KILN_")}
         self.plain = self.project("plain")
         self.samples: dict[str, list[Row]] = {}
@@ -67,10 +69,15 @@ class Runner:
         return Project(self.root, self.results.workload, self.results.llvm, self.results.scale, flavour)
 
     def run(self, groups: list[str], rounds: int) -> None:
+        groups = [name for name in GROUPS if name in groups]
         for self.round in range(1, rounds + 1):
-            for name in filter(groups.__contains__, GROUPS):
-                if self.round == 1 or name not in RUN_ONCE:
-                    GROUPS[name](self)
+            groups = [name for name in groups if self.run_group(name)]
+
+    def run_group(self, name: str) -> bool:
+        """Says whether to run it again."""
+        self.walls.clear()
+        GROUPS[name](self)
+        return name not in RUN_ONCE and bool(self.walls) and max(self.walls) <= LONGEST_REPEATED
 
     def take(
         self, name: str, command: list[str], folder: Path, figures: Callable[[], dict[str, float]] = dict
@@ -78,13 +85,11 @@ class Runner:
         """Adds one sample to a row."""
         samples = self.samples.setdefault(name, [])
         samples.append(Row(measure(command, folder, self.env), figures()))
-        print(f"  {name}: {samples[-1].cost.wall:.3f} s", file=sys.stderr)
+        self.walls.append(samples[-1].cost.wall)
+        print(f"  {name}: {self.walls[-1]:.3f} s", file=sys.stderr)
         medians = {key: statistics.median(row.figures[key] for row in samples) for key in samples[0].figures}
         costs = [row.cost for row in samples]
         self.results.rows[name] = Row(median(costs), medians, [cost.wall for cost in costs])
-
-    def is_too_slow_to_repeat(self, name: str) -> bool:
-        return name in self.results.rows and self.results.rows[name].cost.wall > LONGEST_REPEATED
 
     @contextmanager
     def may_fail(self, name: str) -> Iterator[None]:
@@ -118,8 +123,7 @@ class Runner:
         )
 
     def stock(self) -> None:
-        if not self.is_too_slow_to_repeat(STOCK):
-            self.take(STOCK, self.plain.link(self.reference.name), self.plain.folder)
+        self.take(STOCK, self.plain.link(self.reference.name), self.plain.folder)
 
     def best(self) -> None:
         if self.results.llvm >= FIRST_WITH_PARTITIONS:
@@ -128,8 +132,6 @@ class Runner:
             self.stock_link(NEW_DRIVER, self.project("new-driver"), f"--offload-jobs={CORES}")
 
     def thin(self) -> None:
-        if THIN_COLD in self.results.failures or self.is_too_slow_to_repeat(THIN_COLD):
-            return
         with self.may_fail(THIN_COLD):
             project = self.project("thin")
             cache = project.folder / "thin-cache"
