@@ -41,17 +41,19 @@ def main() -> None:
     folder = args.folder.resolve()
     adopt_orphans()
 
-    def run(results: Results, groups: list[str]) -> Runner:
-        print(report.title(results), file=sys.stderr)
-        runner = Runner(args.kiln, folder, results)
-        runner.run(groups, args.repeats)
-        return runner
-
     text = f"Medians of {args.repeats} runs, for gfx90a, on {report.hardware()}.\n\n"
     everything = []
     for workload in args.workloads:
         results = Results(workload, 1, OPENMP_LLVM if workload == "openmp" else args.llvm)
-        runner = run(results, args.rows)
+        large = Results(workload, args.scale, args.llvm)
+        runner = Runner(args.kiln, folder, results, args.rows)
+        runners = [runner]
+        if "scale" in args.rows and workload in SCALED:
+            runners.append(Runner(args.kiln, folder, large, ["stock", "host", "kiln"]))
+        for each in runners * args.repeats:
+            print(report.title(each.results), file=sys.stderr)
+            each.run_round()
+
         found = list(targets.of_workload(results))
         if "passthrough" in args.rows and workload == args.workloads[0]:
             found.append(targets.Target("added to a compile", 1e3 * runner.passthrough(), " ms", 5))
@@ -60,9 +62,7 @@ def main() -> None:
         if "farm" in args.rows:
             text += f"{results.farm}\n"
             text += f"{runner.dispatch_rate()}\n" if workload == args.workloads[0] else ""
-        if "scale" in args.rows and workload in SCALED:
-            large = Results(workload, args.scale, args.llvm)
-            run(large, ["stock", "host", "kiln"])
+        if large.rows:
             everything.append(large)
             text += report.section(large, targets.of_growth(results, large))
         (folder / "results.md").write_text(text)

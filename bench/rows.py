@@ -52,8 +52,9 @@ class Results:
 
 
 class Runner:
-    def __init__(self, kiln: str, root: Path, results: Results) -> None:
+    def __init__(self, kiln: str, root: Path, results: Results, groups: list[str]) -> None:
         self.kiln, self.root, self.results = kiln, root, results
+        self.groups = [name for name in GROUPS if name in groups]
         # From 1. It is also the number of the round's edit.
         self.round = 0
         # Of the samples that the running group has taken.
@@ -68,10 +69,9 @@ class Runner:
     def project(self, flavour: str) -> Project:
         return Project(self.root, self.results.workload, self.results.llvm, self.results.scale, flavour)
 
-    def run(self, groups: list[str], rounds: int) -> None:
-        groups = [name for name in GROUPS if name in groups]
-        for self.round in range(1, rounds + 1):
-            groups = [name for name in groups if self.run_group(name)]
+    def run_round(self) -> None:
+        self.round += 1
+        self.groups = [name for name in self.groups if self.run_group(name)]
 
     def run_group(self, name: str) -> bool:
         """Says whether to run it again."""
