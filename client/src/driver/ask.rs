@@ -142,16 +142,17 @@ fn remember(&Question { clang, line, memory, key }: &Question<'_>, started: Syst
 fn with_included_files(named: &[OsString]) -> Option<BTreeSet<PathBuf>> {
     let (mut files, mut unread) = (BTreeSet::new(), Vec::from_iter(named.iter().map(PathBuf::from)));
     while let Some(file) = unread.pop() {
+        if !files.insert(file.clone()) {
+            continue;
+        }
         let text = fs::read_to_string(file.is_file().then_some(&file)?).ok()?;
         let folder = file.parent()?;
         let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
         for word in lines.flat_map(str::split_whitespace).map(|word| word.trim_matches(['"', '\''])) {
             if let Some(name) = word.strip_prefix('@').or_else(|| word.strip_prefix("--config=")) {
-                // The driver has refused any cycle.
                 unread.push(folder.join(name.trim_start_matches("<CFGDIR>/")));
             }
         }
-        files.insert(file);
     }
     Some(files)
 }
