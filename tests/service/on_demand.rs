@@ -89,13 +89,14 @@ fn a_job_is_killed_when_the_last_client_that_wants_it_goes() {
     let mut second = start(&sandbox, &small, "second");
     wait_until("the jobs to merge", || stats(&sandbox).counters.unwrap().jobs_merged == 1);
 
-    send(first.id(), Signal::INT);
+    // A test runner that was started in the background ignores SIGINT, and so would kiln.
+    send(first.id(), Signal::TERM);
     assert!(!first.wait().unwrap().success());
     let log = || fs::read_to_string(sandbox.kiln_dir().join("kilnd.log")).unwrap();
     wait_until("the daemon to notice", || log().contains("a link ended early"));
     assert_eq!((gate.waiting(), stats(&sandbox).jobs_running), (vec![job], 1));
 
-    send(second.id(), Signal::INT);
+    send(second.id(), Signal::TERM);
     assert!(!second.wait().unwrap().success());
     wait_until_gone(job);
     assert!(!sandbox.path("first").exists() && !sandbox.path("second").exists());
