@@ -1,6 +1,6 @@
 # The daemon and the worker in one image. From the top of the checkout:
 #
-#   docker build --file deploy/Dockerfile --tag kiln:0.1.0 .
+#   docker build --file deploy/Dockerfile --tag kiln:0.2.0 .
 
 FROM rust:1.95-bookworm AS build
 WORKDIR /kiln

@@ -2,7 +2,7 @@
 name: kiln
 
 x-kiln: &kiln
-  image: kiln:0.1.0
+  image: kiln:0.2.0
   build: { context: .., dockerfile: deploy/Dockerfile }
   restart: unless-stopped
   cap_drop: [ALL]

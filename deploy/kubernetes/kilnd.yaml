@@ -26,7 +26,7 @@ spec:
       securityContext: { runAsNonRoot: true, fsGroup: 10001, fsGroupChangePolicy: OnRootMismatch }
       containers:
         - name: kilnd
-          image: kiln:0.1.0
+          image: kiln:0.2.0
           command:
             - kilnd
             - --listen=0.0.0.0:7878

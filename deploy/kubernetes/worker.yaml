@@ -17,7 +17,7 @@ spec:
       terminationGracePeriodSeconds: 600
       containers:
         - name: worker
-          image: kiln:0.1.0
+          image: kiln:0.2.0
           command: [kiln-worker, --toolchain=/opt/llvm/bin, --slots=8, --memory=14GiB]
           env:
             - { name: KILN_SERVER, value: "https://kilnd:7878" }

@@ -1,0 +1,72 @@
+//! Every reason, by where it is decided. Scripts see a kind's name and its fields' names, so a
+//! released one keeps them.
+
+use std::fmt;
+
+use crate::table::{Symbol, reasons};
+
+reasons! {
+    // The command.
+    NoDeviceLink { why: String } => "{why}",
+    ExactBytes => "the stock link's exact bytes were asked for",
+    UnknownOption { option: String } => "kiln does not know the option `{option}`",
+
+    // The toolchain.
+    MissingTool { tool: String } => "the toolchain has no {tool}",
+    NoBackEnd { triple: String } => "kiln has no back end for {triple}",
+
+    // The program.
+    DefinedTwice { symbol: Symbol, first: String, second: String } =>
+        "`{symbol}` is defined in both {first} and {second}",
+
+    // The back end.
+    UnreadableObject { why: String } => "a unit's object is not as kiln expects: {why}",
+
+    // A job.
+    CompilerFailed { unit: Symbol, error: String } => "the compiler failed on `{unit}`: {error}",
+    CompilerCrashed { unit: Symbol, error: String } => "the compiler crashed on `{unit}`: {error}",
+
+    // kiln itself.
+    KilnFailed { error: String } => "{error}",
+    /// From another release of kiln.
+    Other { text: String } => "{text}",
+}
+
+impl Reason {
+    /// Whether an equal link is sure to meet it again. A route that anything else forced is not
+    /// remembered.
+    pub fn is_repeatable(&self) -> bool {
+        !matches!(self, Self::CompilerCrashed { .. } | Self::KilnFailed { .. } | Self::Other { .. })
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.describe(&str::to_owned))
+    }
+}
+
+impl std::error::Error for Reason {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn twice() -> Reason {
+        Reason::DefinedTwice { symbol: "_Z1fv".into(), first: "`_Z1av`.o".into(), second: "b.o".into() }
+    }
+
+    #[test]
+    fn only_symbols_are_respelt() {
+        assert_eq!(twice().describe(&str::to_uppercase), "`_Z1FV` is defined in both `_Z1av`.o and b.o");
+    }
+
+    #[test]
+    fn a_reason_survives_its_parts_and_an_unknown_kind_keeps_its_text() {
+        let parts = Parts::from(twice());
+        assert_eq!((parts.kind.as_str(), parts.details["symbol"].as_str()), ("DefinedTwice", "_Z1fv"));
+        assert_eq!(Reason::from(parts.clone()), twice());
+        let later = Parts { kind: "NotYetInvented".into(), ..parts };
+        assert_eq!(Reason::from(later), Reason::Other { text: twice().to_string() });
+    }
+}
