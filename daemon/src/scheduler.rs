@@ -245,7 +245,7 @@ impl Scheduler {
             if state.waiters.len() >= self.max_queue {
                 return Err(ExecuteError::Refused(format!("the queue is full, at {} jobs", self.max_queue)));
             }
-            let (client, lane) = (ClientId(request.client), (request.job.toolchain, place));
+            let (client, lane) = (ClientId(request.client), (request.job.toolchain.id(), place));
             state.policy.submit(id, JobSpec { client, lane, estimate: request.estimate });
             state.waiters.insert(id, Waiter { request: request.clone(), reply });
         }
@@ -290,7 +290,7 @@ impl State {
         let (worker, outgoing) = match decision {
             Decision::Assign(job, worker) | Decision::Duplicate(job, worker) => {
                 let request = self.waiters.get(&job)?.request.clone();
-                self.tell_paths(worker, request.job.toolchain);
+                self.tell_paths(worker, request.job.toolchain.id());
                 (worker, Outgoing::Job(job, request))
             }
             Decision::Cancel(job, worker) => (worker, Outgoing::Ready(Order::Cancel(job.0))),

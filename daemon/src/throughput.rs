@@ -29,7 +29,7 @@ pub fn jobs_per_second(worker: &Path, bin: &Path, jobs: u32) -> Result<f64> {
     let in_folder = |name: &str| matches!(name, "KILN_DIR" | "XDG_CONFIG_HOME").then(|| folder.path().into());
     let config = Config::from_sources(&in_folder, folder.path(), None)?;
     let options = Options::try_parse_from(["kilnd", "--listen", "127.0.0.1:0"])?;
-    let toolchain = Toolchain::discover(bin, None, &Memory::none())?.id();
+    let toolchain = Toolchain::discover(bin, None, &Memory::none())?.identity().clone();
 
     tokio::runtime::Runtime::new()?.block_on(async {
         let network = Network::prepare(&options)?.context("no address")?;
@@ -50,7 +50,12 @@ pub fn jobs_per_second(worker: &Path, bin: &Path, jobs: u32) -> Result<f64> {
         let request = |number: u32| {
             let input = Input { name: "file".into(), content: Content::in_memory(number.to_string().into()) };
             let action = Action::Programs(Vec::new());
-            let job = Job { toolchain, action, outputs: vec![input.name.clone()], inputs: vec![input] };
+            let job = Job {
+                toolchain: toolchain.clone(),
+                action,
+                outputs: vec![input.name.clone()],
+                inputs: vec![input],
+            };
             Request { job, label: String::new(), estimate: Duration::ZERO, client: client.id.0 }
         };
         let started = Instant::now();

@@ -1,13 +1,38 @@
 //! A job's action on the wire.
 
-use kiln_job::{Action, LibraryTask, Step, Tool};
+use kiln_job::{Action, Identity, LibraryTask, Manifest, ProgramDigests, Step, Tool, ToolchainId};
 
 use crate::v1::action::Kind;
-use crate::{Malformed, convert_all, encode_all, required, v1};
+use crate::{Malformed, convert_all, decode_digest, encode_all, encode_digest, required, v1};
 
 pub fn decode_tool(name: &str) -> Result<Tool, Malformed> {
     let tool = Tool::ALL.into_iter().find(|tool| tool.program_name() == name);
     tool.ok_or_else(|| Malformed(format!("{name:?} is not a program that jobs may run")))
+}
+
+pub fn encode_programs(toolchain: &Identity) -> Vec<v1::ToolchainProgram> {
+    let encode = |(tool, program): (&Tool, &ProgramDigests)| v1::ToolchainProgram {
+        name: tool.program_name().into(),
+        digest: encode_digest(program.file),
+        libraries: program.libraries.iter().copied().map(encode_digest).collect(),
+    };
+    toolchain.manifest().into_iter().flat_map(|manifest| &manifest.0).map(encode).collect()
+}
+
+pub fn decode_identity(
+    id: impl AsRef<[u8]>,
+    programs: Vec<v1::ToolchainProgram>,
+) -> Result<Identity, Malformed> {
+    let id = ToolchainId(decode_digest(id)?);
+    if programs.is_empty() {
+        return Ok(id.into());
+    }
+    let decode = |program: v1::ToolchainProgram| {
+        let libraries = program.libraries.iter().map(decode_digest).collect::<Result<_, _>>()?;
+        Ok((decode_tool(&program.name)?, ProgramDigests { file: decode_digest(program.digest)?, libraries }))
+    };
+    let manifest = Manifest(programs.into_iter().map(decode).collect::<Result<_, Malformed>>()?);
+    Identity::checked(id, manifest).map_err(|error| Malformed(error.to_string()))
 }
 
 impl From<&Step> for v1::Step {

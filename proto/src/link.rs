@@ -2,10 +2,10 @@
 
 mod outcome;
 
-use kiln_job::{Method, ToolchainId};
+use kiln_job::Method;
 use kiln_link::{Argument, DeviceLink, File, Split, Target, TargetId};
 
-use crate::job::decode_tool;
+use crate::job::{decode_identity, decode_tool, encode_programs};
 use crate::v1::argument::Kind;
 use crate::{Malformed, convert_all, decode_digest, encode_all, encode_digest, required, v1};
 
@@ -21,7 +21,8 @@ impl From<&DeviceLink> for v1::DeviceLink {
             Split::KernelsAndFunctions => v1::Split::KernelsAndFunctions,
         };
         Self {
-            toolchain: encode_digest(link.toolchain.0),
+            toolchain: encode_digest(link.toolchain.id().0),
+            programs: encode_programs(&link.toolchain),
             tools: link.tools.iter().map(|tool| tool.program_name().into()).collect(),
             method: method.into(),
             triple: link.target.triple.clone(),
@@ -50,7 +51,7 @@ impl TryFrom<v1::DeviceLink> for DeviceLink {
             v1::Split::KernelsAndFunctions => Some(Split::KernelsAndFunctions),
         };
         Ok(Self {
-            toolchain: ToolchainId(decode_digest(link.toolchain)?),
+            toolchain: decode_identity(link.toolchain, link.programs)?,
             tools: link.tools.iter().map(|name| decode_tool(name)).collect::<Result<_, _>>()?,
             method: required(method, "method")?,
             target: Target { triple: link.triple, id: TargetId(link.target_id) },

@@ -13,7 +13,7 @@ const NO_HIDDEN_ARGUMENTS: &str = "\"amdgpu-no-implicitarg-ptr\"";
 fn lower(text: &str) -> Vec<u8> {
     let toolchain = ToolchainId(Digest::of(b""));
     let link = DeviceLink {
-        toolchain,
+        toolchain: toolchain.into(),
         tools: Tool::ALL.into(),
         method: Method::Programs,
         target: Target { triple: "amdgcn-amd-amdhsa".into(), id: TargetId("gfx90a".into()) },
@@ -22,7 +22,11 @@ fn lower(text: &str) -> Vec<u8> {
         split: Split::Kernels,
         output: String::new(),
     };
-    let lowerer = Lowerer { toolchain, method: Method::Programs, options: &Options::of(&link).unwrap() };
+    let lowerer = Lowerer {
+        toolchain: &link.toolchain,
+        method: Method::Programs,
+        options: &Options::of(&link).unwrap(),
+    };
     let bench = Workbench::new(19);
     let text = bench.printed(&format!("target triple = \"amdgcn-amd-amdhsa\"\n{text}"));
     bench.job(&lowerer.lower(Stage::Generate { print_clobbers: false }, Content::in_memory(text.into()))).0

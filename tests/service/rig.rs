@@ -192,7 +192,7 @@ impl Program {
         let toolchain = Toolchain::discover(bin, None, &Memory::new(&sandbox.folder())).unwrap();
         let words = LINKER_WORDS.map(|word| Argument::Word(word.into()));
         let link = DeviceLink {
-            toolchain: toolchain.id(),
+            toolchain: toolchain.identity().clone(),
             tools: toolchain.tools(),
             method: Method::Programs,
             target: Target { triple: "amdgcn-amd-amdhsa".into(), id: TargetId("gfx90a".into()) },

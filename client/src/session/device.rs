@@ -145,7 +145,7 @@ impl Session {
         };
         let (toolchain, config) = (&request.toolchain, &self.config);
         DeviceLink {
-            toolchain: toolchain.id(),
+            toolchain: toolchain.identity().clone(),
             tools: toolchain.tools(),
             method: toolchain
                 .library()

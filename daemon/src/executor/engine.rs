@@ -27,7 +27,7 @@ impl EngineFirst {
 impl Executor for EngineFirst {
     async fn execute(&self, request: Request) -> Result<Outcome, ExecuteError> {
         let job = &request.job;
-        if !matches!(job.action, Action::Programs(_)) || !self.engine.has(job.toolchain) {
+        if !matches!(job.action, Action::Programs(_)) || !self.engine.has(job.toolchain.id()) {
             return self.workers.execute(request).await;
         }
         // The engine trusts this daemon, so strangers' jobs meet the rules that a farm's worker has.

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared, WeakShared};
 use kiln_digest::Digest;
-use kiln_job::{ExecuteError, Executor, Outcome, Request, Source};
+use kiln_job::{ExecuteError, Executor, Outcome, Request, Source, ToolchainId};
 
 use crate::counters::Counters;
 use crate::lock;
@@ -16,8 +16,9 @@ use crate::scheduler::ClientId;
 
 type Run = BoxFuture<'static, Result<Outcome, ExecuteError>>;
 
-/// Local and remote clients may use different workers, so one kind's error must not reach the other.
-type Key = (Digest, bool);
+/// Local and remote clients may use different workers, and so may two toolchains that share a tool.
+/// One's error must not reach the other.
+type Key = (Digest, ToolchainId, bool);
 
 type Runs = Arc<Mutex<HashMap<Key, (u64, WeakShared<Run>)>>>;
 
@@ -35,7 +36,7 @@ impl Merging {
 
     /// Also says whether the run was under way already.
     fn join(&self, request: Request) -> (Shared<Run>, bool) {
-        let key = (request.job.key(), ClientId(request.client).is_local());
+        let key = (request.job.key(), request.job.toolchain.id(), ClientId(request.client).is_local());
         let mut runs = lock(&self.runs);
         if let Some(run) = runs.get(&key).and_then(|(_, run)| run.upgrade()) {
             return (run, true);

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use kiln_job::ExecuteError;
-use kiln_proto::v1::JobFailure;
+use kiln_job::{ExecuteError, is_crash};
 use kiln_proto::v1::job_result::Kind as Answer;
 
 use super::policy::{Policy, WorkerId};
@@ -49,7 +48,10 @@ impl WorkerHandle {
         self.scheduler.change(|state, now| {
             let end = match &answer {
                 Answer::Lost(_) => Policy::lose,
-                Answer::Refused(_) | Answer::Failure(JobFailure { exit_code: None, .. }) => Policy::give_up,
+                Answer::Refused(_) => Policy::give_up,
+                Answer::Failure(failure) if is_crash(failure.exit_code, &failure.diagnostics) => {
+                    Policy::give_up
+                }
                 Answer::Success(_) | Answer::Failure(_) => Policy::finish,
             };
             if end(&mut state.policy, job, self.id, now) {

@@ -42,7 +42,7 @@ pub async fn assignment(
         inputs.push(v1::JobInput { name: input.name.clone(), blob: Some(blob) });
     }
     let (label, outputs) = (request.label.clone(), job.outputs.clone());
-    let (toolchain, action) = (encode_digest(job.toolchain.0), Some((&job.action).into()));
+    let (toolchain, action) = (encode_digest(job.toolchain.id().0), Some((&job.action).into()));
     Ok((v1::Assignment { id, label, toolchain, action, inputs, outputs }, staged))
 }
 

@@ -135,7 +135,7 @@ impl Call {
     }
 
     fn engine_has(&self, link: &DeviceLink) -> bool {
-        self.daemon.engine.as_ref().is_some_and(|engine| engine.has(link.toolchain))
+        self.daemon.engine.as_ref().is_some_and(|engine| engine.has(link.toolchain.id()))
     }
 
     async fn attempt(
@@ -150,7 +150,7 @@ impl Call {
             links.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|l| l.0).collect();
 
         let servable =
-            |link: &DeviceLink| daemon.scheduler.farm_may_serve(link.toolchain) || self.engine_has(link);
+            |link: &DeviceLink| daemon.scheduler.farm_may_serve(link.toolchain.id()) || self.engine_has(link);
         if !client.id.is_local() && !unknown.iter().all(|link| servable(link)) {
             return Err(pipeline_status(ExecuteError::NoWorker.into()));
         }

@@ -47,7 +47,7 @@ impl History {
         ingredients: impl Iterator<Item = Ingredient<'a>>,
     ) -> Self {
         Self {
-            toolchain: Some(link.toolchain),
+            toolchain: Some(link.toolchain.id()),
             options: options(link),
             units: units
                 .into_iter()
@@ -85,7 +85,7 @@ impl History {
         let only_in = |these: &[String], those: &[String]| {
             these.iter().filter(|word| !those.contains(word)).cloned().collect()
         };
-        if toolchain != link.toolchain {
+        if toolchain != link.toolchain.id() {
             return Cause::ToolchainChanged;
         } else if options != self.options {
             return Cause::OptionsChanged {

@@ -110,5 +110,5 @@ fn job(link: &DeviceLink, method: Method, file: &File) -> Job {
             Action::Programs(vec![Step::new(Tool::LlvmDis, ["module.bc", "-o", "module.ll"])])
         }
     };
-    Job::single(link.toolchain, action, "module.bc", Content::Stored(file.digest), "module.ll")
+    Job::single(&link.toolchain, action, "module.bc", Content::Stored(file.digest), "module.ll")
 }

@@ -111,5 +111,5 @@ fn job(link: &DeviceLink) -> Job {
         }
     }
     let action = Action::Programs(vec![Step { tool: link.linker, args }]);
-    Job { toolchain: link.toolchain, action, inputs, outputs: vec![OUTPUT.to_owned()] }
+    Job { toolchain: link.toolchain.clone(), action, inputs, outputs: vec![OUTPUT.to_owned()] }
 }

@@ -65,6 +65,18 @@ pub struct Failure {
     pub diagnostics: Vec<u8>,
 }
 
+impl Failure {
+    /// A crash may be the machine's doing, so it is no verdict on the job.
+    pub fn crashed(&self) -> bool {
+        is_crash(self.exit_code, &self.diagnostics)
+    }
+}
+
+/// A signal ended the program, or LLVM caught one, in it or in a program that it started.
+pub fn is_crash(exit_code: Option<i32>, diagnostics: &[u8]) -> bool {
+    exit_code.is_none() || memchr::memmem::find(diagnostics, b"Stack dump:").is_some()
+}
+
 /// kiln could not get an answer from the toolchain.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ExecuteError {

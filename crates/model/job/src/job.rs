@@ -3,7 +3,7 @@
 use kiln_digest::{Digest, KeyBuilder};
 use serde::{Deserialize, Serialize};
 
-use crate::{Content, Tool, ToolchainId};
+use crate::{Content, Identity, Tool};
 
 /// The LLVM option that makes a back end list the registers that each function leaves changed.
 pub const PRINT_CLOBBERS: &str = "-print-regusage";
@@ -11,7 +11,7 @@ pub const PRINT_CLOBBERS: &str = "-print-regusage";
 /// Runs in an empty folder that holds only its inputs. File names are plain: no folders.
 #[derive(Clone, Debug)]
 pub struct Job {
-    pub toolchain: ToolchainId,
+    pub toolchain: Identity,
     pub action: Action,
     pub inputs: Vec<Input>,
     /// The files that a successful run leaves.
@@ -61,17 +61,21 @@ impl Step {
     }
 }
 
+impl Action {
+    /// Covers as much of the toolchain as decides the result.
+    pub fn tools_digest(&self, toolchain: &Identity) -> Digest {
+        match self {
+            Self::Programs(steps) => toolchain.digest_of(steps.iter().map(|step| step.tool)),
+            Self::Library(_) => toolchain.digest_of([toolchain.linker()]),
+        }
+    }
+}
+
 impl Job {
     /// A job that turns one file into another.
-    pub fn single(
-        toolchain: ToolchainId,
-        action: Action,
-        input: &str,
-        content: Content,
-        output: &str,
-    ) -> Self {
+    pub fn single(toolchain: &Identity, action: Action, input: &str, content: Content, output: &str) -> Self {
         Self {
-            toolchain,
+            toolchain: toolchain.clone(),
             action,
             inputs: vec![Input { name: input.into(), content }],
             outputs: vec![output.into()],
@@ -80,7 +84,7 @@ impl Job {
 
     pub fn key(&self) -> Digest {
         let mut key = KeyBuilder::for_result("job");
-        key.digest(self.toolchain.0);
+        key.digest(self.action.tools_digest(&self.toolchain));
         match &self.action {
             Action::Programs(steps) => {
                 key.text("programs").number(steps.len() as u64);

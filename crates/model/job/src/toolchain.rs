@@ -44,6 +44,14 @@ impl Tool {
             Self::Nvlink => "nvlink",
         }
     }
+
+    /// The other tools that it may start.
+    pub fn starts(self) -> &'static [Self] {
+        match self {
+            Self::NvlinkWrapper => &[Self::Ptxas, Self::Nvlink],
+            Self::Lld | Self::LlvmAs | Self::LlvmDis | Self::Opt | Self::Ptxas | Self::Nvlink => &[],
+        }
+    }
 }
 
 /// How units are lowered. The two give different bytes, so a link uses one throughout.

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use kiln_digest::{Digest, KeyBuilder};
-use kiln_job::{Method, Tool, ToolchainId};
+use kiln_job::{Identity, Method, Tool};
 use serde::{Deserialize, Serialize};
 
 /// One run of a device linker, with every file named by its content.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DeviceLink {
-    pub toolchain: ToolchainId,
+    pub toolchain: Identity,
     /// The programs that the toolchain has.
     pub tools: BTreeSet<Tool>,
     pub method: Method,
@@ -93,7 +93,7 @@ impl DeviceLink {
     /// Covers everything that decides the code object's bytes.
     pub fn key(&self) -> Digest {
         let mut key = KeyBuilder::for_result("device link");
-        key.digest(self.toolchain.0).number(self.method as u64).number(self.split as u64);
+        key.digest(self.toolchain.id().0).number(self.method as u64).number(self.split as u64);
         key.texts(&[&self.target.triple, &self.target.id.0, self.linker.program_name()]);
         for argument in &self.arguments {
             match argument {

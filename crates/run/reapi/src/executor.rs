@@ -247,7 +247,7 @@ impl Executor for RemoteExecutor {
         let Action::Programs(steps) = &job.action else {
             return Err(ExecuteError::Refused("Remote Execution needs the method `programs`".into()));
         };
-        let offer = lock(&self.toolchains).get(&job.toolchain).cloned().ok_or(ExecuteError::NoWorker)?;
+        let offer = lock(&self.toolchains).get(&job.toolchain.id()).cloned().ok_or(ExecuteError::NoWorker)?;
         let _slot = self.slots.acquire().await;
         self.refuse_during_outage()?;
 

@@ -16,7 +16,7 @@ use std::process::Command;
 use std::{env, fs, io};
 
 use kiln_digest::{Digest, KeyBuilder};
-use kiln_job::{Tool, ToolchainId};
+use kiln_job::{Identity, Manifest, ProgramDigests, Tool, ToolchainId};
 use serde::{Deserialize, Serialize};
 
 pub use memory::{Memory, Watched};
@@ -26,7 +26,7 @@ const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 /// Paths are held as `OsString`, which serde can write whatever its bytes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Toolchain {
-    id: ToolchainId,
+    identity: Identity,
     programs: BTreeMap<Tool, OsString>,
     library: Option<OsString>,
     loaded: BTreeSet<OsString>,
@@ -42,6 +42,9 @@ pub enum ToolchainError {
     Missing { program: &'static str, folder: PathBuf },
     #[error("cannot read {}: {error}", path.display())]
     Unreadable { path: PathBuf, error: io::Error },
+    /// Nothing that it makes may be stored, and it may need its user's environment.
+    #[error("{} is a script or starts another program, so kiln can't tell what really runs", program.display())]
+    Opaque { program: PathBuf },
 }
 
 impl Toolchain {
@@ -64,7 +67,11 @@ impl Toolchain {
     }
 
     pub fn id(&self) -> ToolchainId {
-        self.id
+        self.identity.id()
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.identity
     }
 
     pub fn tools(&self) -> BTreeSet<Tool> {
@@ -117,7 +124,7 @@ impl Toolchain {
         let programs = locate(folders, lld, cuda.as_deref())?;
         let library_path = env::var_os(LIBRARY_PATH);
 
-        let mut key = KeyBuilder::new("toolchain");
+        let mut key = KeyBuilder::new("toolchain with manifest");
         for (tool, path) in &programs {
             key.text(tool.program_name()).bytes(path.as_bytes());
         }
@@ -133,39 +140,43 @@ impl Toolchain {
         library_path: Option<OsString>,
         watched: &mut Watched,
     ) -> Result<Self, ToolchainError> {
-        let mut id = KeyBuilder::new("toolchain identity");
         let mut identity_files = Watched::default();
         let mut digest = |path: &Path| {
             identity_files.add(path);
             hash_file(path).map_err(unreadable(path))
         };
 
+        let mut manifest = Manifest::default();
+        let mut library_digests = BTreeMap::new();
         let mut loaded = BTreeSet::new();
         let mut library = None;
         for (&tool, program) in &programs {
             let program = Path::new(program);
-            id.text(tool.program_name()).digest(digest(program)?);
+            let file = digest(program)?;
             let libraries = libraries::loaded_by(program).map_err(unreadable(program))?;
             if matches!(tool, Tool::Lld | Tool::NvlinkWrapper) {
                 library = libraries.iter().find(|path| libraries::is_libllvm(path)).map(Into::into);
             }
-            loaded.extend(libraries.into_iter().map(PathBuf::into_os_string));
-        }
-
-        let mut library_digests = BTreeSet::new();
-        for path in loaded.iter().map(Path::new) {
-            if libraries::is_part_of_llvm(path).map_err(unreadable(path))? {
-                library_digests.insert(digest(path)?);
+            for path in &libraries {
+                if loaded.insert(path.into()) && libraries::is_part_of_llvm(path).map_err(unreadable(path))? {
+                    library_digests.insert(path.clone(), digest(path)?);
+                }
             }
-        }
-        for digest in library_digests {
-            id.digest(digest);
+            let libraries = libraries.iter().filter_map(|path| library_digests.get(path)).copied().collect();
+            manifest.0.insert(tool, ProgramDigests { file, libraries });
         }
 
         watched.extend(&identity_files);
         libraries::watch_search_path(library_path.as_deref(), &loaded, watched);
-        let id = ToolchainId(id.finish());
-        Ok(Self { id, programs, library, loaded, cuda, library_path, watched: identity_files })
+        Ok(Self {
+            identity: manifest.into(),
+            programs,
+            library,
+            loaded,
+            cuda,
+            library_path,
+            watched: identity_files,
+        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! The jobs that lower units and join them.
 
-use kiln_job::{Action, Content, Job, LibraryTask, Method, PRINT_CLOBBERS, Step, Tool, ToolchainId};
+use kiln_job::{Action, Content, Identity, Job, LibraryTask, Method, PRINT_CLOBBERS, Step, Tool};
 
 use crate::{Options, Refusal};
 
@@ -19,7 +19,7 @@ pub enum Stage {
 
 #[derive(Clone, Copy)]
 pub struct Lowerer<'a> {
-    pub toolchain: ToolchainId,
+    pub toolchain: &'a Identity,
     pub method: Method,
     pub options: &'a Options,
 }

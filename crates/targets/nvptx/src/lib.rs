@@ -5,7 +5,7 @@
 //! its inputs, and refuses a symbol that two define, so the join needs nothing from kiln. A cubin
 //! can't be renamed, so units keep the real names of what they share.
 
-use kiln_job::{Action, Content, Input, Job, Step, Tool, ToolchainId};
+use kiln_job::{Action, Content, Identity, Input, Job, Step, Tool};
 use kiln_link::{Argument, DeviceLink, File, is_local_llvm_option};
 
 #[derive(Debug, thiserror::Error)]
@@ -18,7 +18,7 @@ pub enum Unsplittable {
 
 pub struct Lowerer {
     pub inputs: Vec<File>,
-    toolchain: ToolchainId,
+    toolchain: Identity,
     processor: String,
     /// The stock options for LTO.
     lto: Vec<String>,
@@ -28,7 +28,7 @@ pub struct Lowerer {
 
 impl Lowerer {
     pub fn new(link: &DeviceLink) -> Result<Self, Unsplittable> {
-        let (toolchain, processor) = (link.toolchain, link.target.id.processor().to_owned());
+        let (toolchain, processor) = (link.toolchain.clone(), link.target.id.processor().to_owned());
         let mut lowerer = Self {
             inputs: Vec::new(),
             toolchain,
@@ -92,7 +92,7 @@ impl Lowerer {
                 ["-m64", "-c", "unit.ptx", &level, "-arch", &self.processor, "-o", "unit.cubin"],
             ),
         ];
-        Job::single(self.toolchain, Action::Programs(steps), "unit.ll", text, "unit.cubin")
+        Job::single(&self.toolchain, Action::Programs(steps), "unit.ll", text, "unit.cubin")
     }
 
     pub fn link(&self, cubins: impl Iterator<Item = Content>) -> Job {
@@ -104,7 +104,7 @@ impl Lowerer {
             ["-arch", &self.processor, "-o", "linked.out"].into_iter().chain(self.debug.then_some("-g"));
         let step = Step::new(Tool::Nvlink, options.chain(inputs.iter().map(|input| input.name.as_str())));
         Job {
-            toolchain: self.toolchain,
+            toolchain: self.toolchain.clone(),
             action: Action::Programs(vec![step]),
             inputs,
             outputs: vec!["linked.out".into()],

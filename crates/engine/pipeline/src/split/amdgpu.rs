@@ -25,7 +25,7 @@ pub async fn link(session: &Session<'_>) -> Result<Linked, SplitError> {
     let can_optimise_alone = link.method == Method::Library || link.tools.contains(&Tool::Opt);
     let mut function_units =
         link.split == Split::KernelsAndFunctions && options.allow_function_units() && can_optimise_alone;
-    let mut lowerer = Lowerer { toolchain: link.toolchain, method: link.method, options: &options };
+    let mut lowerer = Lowerer { toolchain: &link.toolchain, method: link.method, options: &options };
     let mut setbacks = Vec::new();
     loop {
         let result = attempt(session, lowerer, &mut function_units).await;
