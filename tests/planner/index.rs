@@ -80,7 +80,7 @@ fn damaged_text_is_refused_or_indexed_without_a_panic() {
                 _ => drop(text.splice(at..at, original[from..from + rng.usize(1..40)].iter().copied())),
             }
         }
-        match Module::index(&text) {
+        match Module::index("a", &text) {
             Ok(module) => {
                 planned += unit_texts(&[Input { name: "a".into(), module: module.into(), lazy: false }], true)
                     .len()
@@ -139,7 +139,8 @@ fn sizes_and_alignments_are_llvms() {
         }
         let bench = Workbench::new(llvm);
         bench.write("types.ll", text);
-        let module = Module::index(&bench.run("opt", ["-S", "-passes=globalopt", "types.ll"])).unwrap();
+        let module =
+            Module::index("types", &bench.run("opt", ["-S", "-passes=globalopt", "types.ll"])).unwrap();
         assert_eq!(module.globals.len(), 900);
         for globals in module.globals.chunks(3) {
             let number = |index: usize| globals[index].contents().unwrap().text().parse::<u64>().unwrap();

@@ -62,7 +62,7 @@ impl Workbench {
 }
 
 pub fn input(name: &str, printed: &[u8], lazy: bool) -> Input {
-    Input { name: name.into(), module: Arc::new(Module::index(printed).unwrap()), lazy }
+    Input { name: name.into(), module: Arc::new(Module::index(name, printed).unwrap()), lazy }
 }
 
 /// `KILN_TEST_SEEDS=N` runs N seeds in place of the few that CI does.

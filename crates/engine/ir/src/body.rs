@@ -2,9 +2,10 @@
 
 use foldhash::HashMap;
 
+use crate::error::IndexError;
 use crate::lex::{Class, Token, split_brackets, split_list, tokens};
 use crate::template::{Builder, Scope};
-use crate::{GlobalId, IndexError, Parameter, Reference, Template, Use};
+use crate::{GlobalId, Parameter, Reference, Template, Use};
 
 /// `!srcloc` is an offset into the source, which any comment moves. `!callees` is a hint that
 /// would be false in a unit that lacks one of the functions that it lists.

@@ -5,7 +5,8 @@
 
 use kiln_digest::{Digest, KeyBuilder};
 
-use crate::{IndexError, Module, NodeKind, Reference, Template};
+use crate::error::IndexError;
+use crate::{Module, NodeKind, Reference, Template};
 
 pub fn digest_contents(module: &mut Module) -> Result<(), IndexError> {
     let mut contents: Vec<Option<Digest>> = vec![None; module.nodes.len()];
@@ -17,7 +18,7 @@ pub fn digest_contents(module: &mut Module) -> Result<(), IndexError> {
         {
             contents[index] = Some(folded(&node.template, &contents));
         } else if matches!(node.kind, NodeKind::Type | NodeKind::Attributes) {
-            return Err(IndexError::Unsupported("a recursive type (typed pointers)".into()));
+            return Err(IndexError::TypedPointers);
         }
     }
     for (node, content) in module.nodes.iter_mut().zip(&contents) {

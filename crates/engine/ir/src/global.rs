@@ -1,9 +1,10 @@
 //! Functions, variables and aliases.
 
 use crate::body::BodyReader;
+use crate::error::IndexError;
 use crate::lex::{Class, split_brackets, split_list, split_type, tokens};
 use crate::template::Scope;
-use crate::{Call, IndexError, NodeId, Signature, Template};
+use crate::{Call, NodeId, Signature, Template};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GlobalId(pub u32);
@@ -280,7 +281,6 @@ pub fn read_data(name: &str, text: &str, scope: &Scope<'_>) -> Result<Global, In
     let malformed = || IndexError::malformed("a variable", name);
     let (prefix, text) = Prefix::read(text);
     let (keyword, definition) = text.split_once(' ').ok_or_else(malformed)?;
-    let unsupported = |what: &str| Err(IndexError::Unsupported(format!("{what} `{name}`")));
     match keyword {
         "global" | "constant" => {}
         "alias" => {
@@ -290,11 +290,11 @@ pub fn read_data(name: &str, text: &str, scope: &Scope<'_>) -> Result<Global, In
                 .ok_or_else(malformed)?
                 .1;
             let Some(&target) = scope.globals.get(target) else {
-                return unsupported("the alias into a global");
+                return Err(IndexError::AliasIntoSymbol(name.into()));
             };
             return Ok(prefix.into_global(name, None, Kind::Alias(target, scope.template(text)?)));
         }
-        _ => return unsupported(&format!("the {keyword}")),
+        _ => return Err(IndexError::unknown_keyword(name, keyword)),
     }
     let fields = split_list(definition);
     let (value_type, initializer) =
@@ -311,7 +311,7 @@ pub fn read_data(name: &str, text: &str, scope: &Scope<'_>) -> Result<Global, In
             return Ok(prefix.into_global(name, None, Kind::Structors(entries.collect::<Result<_, _>>()?)));
         }
         _ if name.starts_with("llvm.") || prefix.linkage == Some(Linkage::Appending) => {
-            return unsupported("the special variable");
+            return Err(IndexError::SpecialVariable(name.into()));
         }
         _ => {}
     }
@@ -322,7 +322,7 @@ pub fn read_data(name: &str, text: &str, scope: &Scope<'_>) -> Result<Global, In
         } else if field.starts_with("comdat") {
             comdat = take_comdat(field, name).0;
         } else if field.starts_with("!associated ") || field.starts_with("!absolute_symbol ") {
-            return unsupported("the fixed placement of");
+            return Err(IndexError::unknown_keyword(name, field));
         } else {
             trailer.extend([", ", field]);
         }

@@ -8,8 +8,10 @@
 //! Where the index guesses, as it must to tell the type `%0` from the value `%0`, a wrong guess
 //! leaves a name undefined, so LLVM refuses the unit and no wrong code comes of it.
 
+pub mod assembly;
 mod body;
 mod content;
+mod error;
 mod global;
 mod layout;
 mod lex;
@@ -23,6 +25,5 @@ pub use global::{Function, Global, GlobalId, Kind, Linkage, Structor, UnnamedAdd
 pub use layout::Layout;
 pub use lex::{Class, Token, split_brackets, split_list, split_type, split_words, tokens, unescape};
 pub use module::{Module, ModuleFlag, NamedMetadata, Node, NodeId, NodeKind};
-pub use parse::IndexError;
 pub use signature::{Parameter, Signature};
 pub use template::{Reference, Template, Use};

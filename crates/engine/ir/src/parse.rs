@@ -1,7 +1,9 @@
 //! Cuts a module's text into its top-level entities.
 
+use kiln_reason::Reason;
 use rayon::prelude::*;
 
+use crate::error::IndexError;
 use crate::global::{read_data, read_function};
 use crate::lex::{Class, split_brackets, split_list, tokens};
 use crate::template::Scope;
@@ -12,20 +14,6 @@ const MAX_TEXT_SIZE: usize = u32::MAX as usize;
 
 /// The fields in which a compile unit lists things that no code need refer to.
 const COMPILE_UNIT_LISTS: [&str; 5] = ["enums: ", "retainedTypes: ", "globals: ", "imports: ", "macros: "];
-
-#[derive(Debug, thiserror::Error)]
-pub enum IndexError {
-    #[error("{0}, which kiln can't split")]
-    Unsupported(String),
-    #[error("IR that kiln can't read, in {what}: {text}")]
-    Malformed { what: &'static str, text: String },
-}
-
-impl IndexError {
-    pub(crate) fn malformed(what: &'static str, text: &str) -> Self {
-        Self::Malformed { what, text: text.chars().take(100).collect() }
-    }
-}
 
 enum RawGlobal<'a> {
     Function { header: &'a str, body: Option<&'a str> },
@@ -42,10 +30,14 @@ struct Outline<'a> {
 }
 
 impl Module {
-    /// Indexes what `llvm-dis` prints.
-    pub fn index(text: &[u8]) -> Result<Self, IndexError> {
+    /// Indexes what `llvm-dis` prints. `file` names the module in a refusal.
+    pub fn index(file: &str, text: &[u8]) -> Result<Self, Reason> {
+        Self::read(text).map_err(|error| error.in_file(file))
+    }
+
+    fn read(text: &[u8]) -> Result<Self, IndexError> {
         if text.len() > MAX_TEXT_SIZE {
-            return Err(IndexError::Unsupported("more than 4 GiB of IR text".into()));
+            return Err(IndexError::TooLarge);
         }
         let text =
             str::from_utf8(text).map_err(|error| IndexError::malformed("the text", &error.to_string()))?;
@@ -88,7 +80,7 @@ impl<'a> Outline<'a> {
                 (Class::Comment, _) | (_, "^") => {}
                 (Class::Word, name) if name.starts_with('$') => {
                     if value()? != "comdat any" {
-                        return Err(IndexError::Unsupported(format!("the comdat `{line}`")));
+                        return Err(IndexError::unknown_entity(line));
                     }
                 }
                 (_, "source_filename") => module.source_filename = quoted()?.text.into(),
@@ -115,7 +107,7 @@ impl<'a> Outline<'a> {
                 (Class::Word, name) if name.starts_with('!') => {
                     outline.named_metadata.push((first.name(), value()?))
                 }
-                _ => return Err(malformed()),
+                _ => return Err(IndexError::unknown_entity(line)),
             }
         }
         Ok(outline)

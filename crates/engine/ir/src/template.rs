@@ -3,8 +3,9 @@
 use foldhash::HashMap;
 use kiln_digest::Digest;
 
+use crate::error::IndexError;
 use crate::lex::{Class, Token, tokens};
-use crate::{GlobalId, IndexError, NodeId};
+use crate::{GlobalId, NodeId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reference {

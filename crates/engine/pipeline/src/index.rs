@@ -96,9 +96,9 @@ async fn module(session: &Session<'_>, method: Method, file: &File) -> Result<Ar
         return Ok(module);
     }
     let text = session.output(&printed).await?;
-    let module = compute(move || Module::index(&text)).await?;
-    let module =
-        Arc::new(module.map_err(|error| SplitError::Unsplittable(format!("{} has {error}", file.name)))?);
+    let name = file.name.clone();
+    let module = compute(move || Module::index(&name, &text)).await?;
+    let module = Arc::new(module.map_err(|reason| SplitError::Unsplittable(reason.to_string()))?);
     indexes.insert(key, module.clone());
     Ok(module)
 }

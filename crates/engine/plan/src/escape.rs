@@ -8,9 +8,10 @@
 
 use foldhash::HashMap;
 use kiln_ir::{Kind, Use};
+use kiln_reason::Reason;
 
+use crate::Backend;
 use crate::resolve::{PerSymbol, Program, SymbolId};
-use crate::{Backend, Unsplittable};
 
 const RUNTIME_PREFIX: &str = "__kmpc_";
 
@@ -81,7 +82,7 @@ impl Facts {
     }
 }
 
-pub fn analyse(program: &Program, backend: Backend) -> Result<Facts, Unsplittable> {
+pub fn analyse(program: &Program, backend: Backend) -> Result<Facts, Reason> {
     let defined = |name: &&str| program.named(name).filter(|&id| program.defined_function(id).is_some());
     let mut facts = Facts {
         of: program.per_symbol(|_| SymbolFacts::default()),
@@ -130,7 +131,7 @@ fn find_roots(program: &Program, facts: &mut Facts) {
     }
 }
 
-fn mark_live(program: &Program, facts: &mut Facts) -> Result<(), Unsplittable> {
+fn mark_live(program: &Program, facts: &mut Facts) -> Result<(), Reason> {
     let mut pending: Vec<SymbolId> = program.ids().filter(|&id| facts.of[id].is_pinned).collect();
     pending.extend(facts.constructors.iter().map(|constructor| constructor.function));
     pending.extend(&facts.runtime_called_late);
@@ -140,15 +141,18 @@ fn mark_live(program: &Program, facts: &mut Facts) -> Result<(), Unsplittable> {
         }
         let name = program.name(id);
         if let Some((_, what)) = WHOLE_PROGRAM_SYMBOLS.iter().find(|(prefix, _)| name.starts_with(prefix)) {
-            return Err(Unsplittable(format!("the program uses {what} (`{name}`)")));
+            return Err(Reason::NeedsWholeProgram { feature: (*what).into(), symbol: name.into() });
         }
         if matches!(program.global(id).kind, Kind::Alias(..) | Kind::Used(_) | Kind::Structors(_)) {
-            return Err(Unsplittable(format!("the program refers to `{name}`, which has no address")));
+            return Err(Reason::NoAddress { symbol: name.into() });
         }
         for (target, usage) in program.references(id) {
             let is_function = program.global(target).function().is_some();
             if usage == Use::Call && (program.is_kernel(target) || !is_function) {
-                return Err(Unsplittable(format!("`{name}` calls `{}` as a function", program.name(target))));
+                return Err(Reason::CalledAsFunction {
+                    caller: name.into(),
+                    callee: program.name(target).into(),
+                });
             }
             facts.of[target].is_referenced = true;
             facts.of[target].is_called |= usage == Use::Call;

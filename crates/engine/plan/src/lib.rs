@@ -25,6 +25,7 @@ mod write;
 use std::sync::Arc;
 
 use kiln_ir::Module;
+use kiln_reason::Reason;
 
 pub use crate::cut::Plan;
 pub use crate::names::{FUNCTION_NAME, PLACEHOLDER_PREFIX, Renaming};
@@ -57,12 +58,8 @@ pub enum Backend {
     Nvptx,
 }
 
-/// Why a link has to go `whole`.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Unsplittable(String);
-
-pub fn plan(inputs: &[Input], options: Options) -> Result<Plan, Unsplittable> {
+/// Fails with the reason why the link has to go `whole`.
+pub fn plan(inputs: &[Input], options: Options) -> Result<Plan, Reason> {
     let program = resolve::resolve(select::linked_inputs(inputs))?;
     let metadata = metadata::merge(&program)?;
     let facts = escape::analyse(&program, options.backend)?;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 use kiln_ir::{ModuleFlag, NodeId};
+use kiln_reason::Reason;
 
-use crate::Unsplittable;
 use crate::resolve::{Program, SymbolId};
 
 const KEEP_MAXIMUM: u32 = 7;
@@ -43,7 +43,7 @@ pub struct Metadata {
     pub annotations: HashMap<SymbolId, Vec<(String, Located)>>,
 }
 
-pub fn merge(program: &Program) -> Result<Metadata, Unsplittable> {
+pub fn merge(program: &Program) -> Result<Metadata, Reason> {
     let mut metadata = Metadata::default();
     merge_targets(program, &mut metadata)?;
     merge_flags(program, &mut metadata)?;
@@ -51,27 +51,24 @@ pub fn merge(program: &Program) -> Result<Metadata, Unsplittable> {
     Ok(metadata)
 }
 
-fn merge_targets(program: &Program, metadata: &mut Metadata) -> Result<(), Unsplittable> {
-    let first = program.inputs.first().ok_or_else(|| Unsplittable("the link has no device code".into()))?;
+fn merge_targets(program: &Program, metadata: &mut Metadata) -> Result<(), Reason> {
+    let first = program.inputs.first().ok_or(Reason::NoDeviceCode)?;
     let differs = |other: &&crate::Input| {
         (&other.module.triple, &other.module.data_layout) != (&first.module.triple, &first.module.data_layout)
     };
     if let Some(other) = program.inputs.iter().find(differs) {
-        return Err(Unsplittable(format!(
-            "{} and {} differ in triple or data layout",
-            first.name, other.name
-        )));
+        return Err(Reason::TargetsDiffer { first: first.name.clone(), second: other.name.clone() });
     }
     (metadata.triple, metadata.data_layout) = (first.module.triple.clone(), first.module.data_layout.clone());
     Ok(())
 }
 
-fn merge_flags(program: &Program, metadata: &mut Metadata) -> Result<(), Unsplittable> {
+fn merge_flags(program: &Program, metadata: &mut Metadata) -> Result<(), Reason> {
     let mut copies: BTreeMap<&str, Vec<(usize, &ModuleFlag)>> = BTreeMap::new();
     for (index, input) in program.inputs.iter().enumerate() {
         // Bitcode for full LTO that has a summary says so with the first flag.
         if input.module.flag("ThinLTO").is_none() && input.module.flag("EnableSplitLTOUnit").is_some() {
-            return Err(Unsplittable(format!("{} was compiled for ThinLTO", input.name)));
+            return Err(Reason::ThinLto { file: input.name.clone() });
         }
         for flag in input.module.flags.iter().filter(|flag| !DROPPED_FLAGS.contains(&&*flag.name)) {
             copies.entry(&flag.name).or_default().push((index, flag));
@@ -98,14 +95,14 @@ fn merge_flags(program: &Program, metadata: &mut Metadata) -> Result<(), Unsplit
             {
                 Flag::Other((module, first.node))
             }
-            None => return Err(Unsplittable(format!("the inputs disagree on the module flag `{name}`"))),
+            None => return Err(Reason::ModuleFlagsDiffer { flag: name.into() }),
         };
         metadata.flags.insert(name.to_owned(), flag);
     }
     Ok(())
 }
 
-fn merge_lists(program: &Program, metadata: &mut Metadata) -> Result<(), Unsplittable> {
+fn merge_lists(program: &Program, metadata: &mut Metadata) -> Result<(), Reason> {
     let mut seen = HashSet::default();
     for (index, module) in program.modules().enumerate() {
         for list in module.named_metadata.iter().filter(|list| !DROPPED_LISTS.contains(&&*list.name)) {
@@ -122,10 +119,10 @@ fn merge_lists(program: &Program, metadata: &mut Metadata) -> Result<(), Unsplit
                             .push((name.clone(), (index, operand)));
                     }
                 } else if node.content.is_none() || name == "llvm.dependent-libraries" {
-                    return Err(Unsplittable(format!(
-                        "{} has `!{name}`, which kiln can't split",
-                        program.inputs[index].name
-                    )));
+                    return Err(Reason::UnknownMetadata {
+                        file: program.inputs[index].name.clone(),
+                        name: name.clone(),
+                    });
                 } else if seen.insert((name, node.content)) {
                     let lists = if OUTPUT_LISTS.contains(&&**name) {
                         &mut metadata.output

@@ -4,8 +4,9 @@ use std::ops::{Index, IndexMut};
 
 use foldhash::HashMap;
 use kiln_ir::{Function, Global, GlobalId, Kind, Linkage, Module, Template, UnnamedAddress, Use, Visibility};
+use kiln_reason::Reason;
 
-use crate::{Input, Unsplittable};
+use crate::Input;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SymbolId(pub u32);
@@ -108,7 +109,7 @@ impl Program {
     }
 }
 
-pub fn resolve(inputs: Vec<Input>) -> Result<Program, Unsplittable> {
+pub fn resolve(inputs: Vec<Input>) -> Result<Program, Reason> {
     let mut symbols: PerSymbol<Symbol> = PerSymbol(Vec::new());
     let mut by_name: HashMap<Box<str>, SymbolId> = HashMap::default();
     let mut comdat_owners: HashMap<&str, usize> = HashMap::default();
@@ -160,7 +161,7 @@ fn can_go_unexported(global: &Global) -> bool {
         }
 }
 
-fn merge(old: &mut Symbol, new: Symbol, inputs: &[Input]) -> Result<(), Unsplittable> {
+fn merge(old: &mut Symbol, new: Symbol, inputs: &[Input]) -> Result<(), Reason> {
     let global = |symbol: &Symbol| inputs[symbol.module].module.global(symbol.global);
     let strength = |symbol: &Symbol| match global(symbol).linkage {
         _ if !symbol.is_defined => 0,
@@ -169,14 +170,14 @@ fn merge(old: &mut Symbol, new: Symbol, inputs: &[Input]) -> Result<(), Unsplitt
         _ => 3,
     };
     let shape = |symbol: &Symbol| global(symbol).variable().map(|v| (v.value_type.digest(), v.alignment));
-    let clash = match (strength(old), strength(&new)) {
-        (3, 3) => Some("is defined in both"),
-        (2, 2) if shape(old) != shape(&new) => Some("is a common variable with different types in"),
-        _ => None,
-    };
-    if let Some(clash) = clash {
-        let (first, second) = (&inputs[old.module].name, &inputs[new.module].name);
-        return Err(Unsplittable(format!("`{}` {clash} {first} and {second}", global(old).name)));
+    let clash = |strengths| (strength(old), strength(&new)) == strengths;
+    if clash((3, 3)) || (clash((2, 2)) && shape(old) != shape(&new)) {
+        let symbol = global(old).name.clone().into();
+        let (first, second) = (inputs[old.module].name.clone(), inputs[new.module].name.clone());
+        return Err(match strength(old) {
+            3 => Reason::DefinedTwice { symbol, first, second },
+            _ => Reason::CommonVariablesDiffer { symbol, first, second },
+        });
     }
     if strength(&new) > strength(old) {
         (old.module, old.global, old.is_defined) = (new.module, new.global, true);
@@ -187,7 +188,7 @@ fn merge(old: &mut Symbol, new: Symbol, inputs: &[Input]) -> Result<(), Unsplitt
     Ok(())
 }
 
-fn look_through_aliases(program: &mut Program) -> Result<(), Unsplittable> {
+fn look_through_aliases(program: &mut Program) -> Result<(), Reason> {
     let mut final_targets = program.per_symbol(|id| id);
     for alias in program.ids().filter(|&id| program.symbols[id].is_defined) {
         let mut target = alias;
@@ -201,10 +202,7 @@ fn look_through_aliases(program: &mut Program) -> Result<(), Unsplittable> {
             let is_same = program.symbols[target].module == module
                 || matches!(linkage, Linkage::LinkOnceOdr | Linkage::WeakOdr);
             if !is_same || !program.symbols[target].is_defined || step > 100 {
-                return Err(Unsplittable(format!(
-                    "`{}` is an alias of an overridden symbol",
-                    program.name(alias)
-                )));
+                return Err(Reason::AliasOfOverridden { symbol: program.name(alias).into() });
             }
         }
         final_targets[alias] = target;

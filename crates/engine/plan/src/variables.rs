@@ -1,8 +1,8 @@
 //! Where each variable lives.
 
 use kiln_ir::{Linkage, Variable};
+use kiln_reason::Reason;
 
-use crate::Unsplittable;
 use crate::escape::Facts;
 use crate::resolve::{PerSymbol, Program, SymbolId};
 
@@ -34,7 +34,7 @@ pub enum Placement {
     WithKernel(SymbolId),
 }
 
-pub fn place(program: &Program, facts: &Facts) -> Result<PerSymbol<Placement>, Unsplittable> {
+pub fn place(program: &Program, facts: &Facts) -> Result<PerSymbol<Placement>, Reason> {
     let placements = program.per_symbol(|id| match program.global(id).variable() {
         Some(variable) if facts.of[id].is_live => placement(program, facts, id, variable),
         _ => Placement::None,
@@ -43,8 +43,10 @@ pub fn place(program: &Program, facts: &Facts) -> Result<PerSymbol<Placement>, U
         if let Some((lds, _)) =
             program.references(id).find(|&(target, _)| placements[target] == Placement::Lds)
         {
-            let (name, lds) = (program.name(id), program.name(lds));
-            return Err(Unsplittable(format!("`{name}` holds the address of the LDS variable `{lds}`")));
+            return Err(Reason::HoldsLdsAddress {
+                holder: program.name(id).into(),
+                variable: program.name(lds).into(),
+            });
         }
     }
     Ok(placements)

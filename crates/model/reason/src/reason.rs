@@ -19,6 +19,34 @@ reasons! {
     DefinedTwice { symbol: Symbol, first: String, second: String } =>
         "`{symbol}` is defined in both {first} and {second}",
 
+    // A module's IR.
+    IrTooLarge { file: String } => "{file} has more than 4 GiB of IR text, which kiln can't split",
+    UnreadableIr { file: String, what: String, text: String } =>
+        "{file} has IR that kiln can't read, in {what}: {text}",
+    TypedPointers { file: String } => "{file} has a recursive type (typed pointers), which kiln can't split",
+    UnknownIrEntity { file: String, line: String } => "{file} has `{line}`, which kiln can't split",
+    UnknownIrKeyword { file: String, symbol: Symbol, keyword: String } =>
+        "`{symbol}` in {file} has `{keyword}`, which kiln can't split",
+    AliasIntoSymbol { file: String, symbol: Symbol } =>
+        "{file} has the alias into a global `{symbol}`, which kiln can't split",
+    SpecialVariable { file: String, symbol: Symbol } =>
+        "{file} has the special variable `{symbol}`, which kiln can't split",
+
+    // The plan.
+    NoDeviceCode => "the link has no device code",
+    TargetsDiffer { first: String, second: String } => "{first} and {second} differ in triple or data layout",
+    ThinLto { file: String } => "{file} was compiled for ThinLTO",
+    ModuleFlagsDiffer { flag: String } => "the inputs disagree on the module flag `{flag}`",
+    UnknownMetadata { file: String, name: String } => "{file} has `!{name}`, which kiln can't split",
+    CommonVariablesDiffer { symbol: Symbol, first: String, second: String } =>
+        "`{symbol}` is a common variable with different types in {first} and {second}",
+    AliasOfOverridden { symbol: Symbol } => "`{symbol}` is an alias of an overridden symbol",
+    NeedsWholeProgram { feature: String, symbol: Symbol } => "the program uses {feature} (`{symbol}`)",
+    NoAddress { symbol: Symbol } => "the program refers to `{symbol}`, which has no address",
+    CalledAsFunction { caller: Symbol, callee: Symbol } => "`{caller}` calls `{callee}` as a function",
+    HoldsLdsAddress { holder: Symbol, variable: Symbol } =>
+        "`{holder}` holds the address of the LDS variable `{variable}`",
+
     // The back end.
     UnreadableObject { why: String } => "a unit's object is not as kiln expects: {why}",
 

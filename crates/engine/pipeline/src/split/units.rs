@@ -50,7 +50,7 @@ impl<'a> Units<'a> {
             let plan = kiln_plan::plan(&inputs, options)?;
             let sources: Vec<UnitSource> =
                 (0..plan.units.len()).into_par_iter().map(|unit| plan.source(unit)).collect();
-            Ok::<_, kiln_plan::Unsplittable>((plan, sources))
+            Ok::<_, kiln_reason::Reason>((plan, sources))
         });
         let (planned, previous) = tokio::join!(planned, History::load(session));
         let (plan, sources) = planned?.map_err(|reason| SplitError::Unsplittable(reason.to_string()))?;
