@@ -5,12 +5,16 @@
 //! | [`bundle`], [`compressed`] | offload bundles: clang's old driver, and HIP's runtime |
 //! | [`binary`] | offload binaries: clang's new driver, and OpenMP's runtime |
 //! | [`archive`] | static libraries, thin ones too |
-//! | [`bitcode`] | the symbol table at the end of LLVM bitcode |
+//! | [`bitcode`] | the symbol table and the assembly of LLVM bitcode |
 //! | [`embed`] | the host object that holds a finished bundle |
 //! | [`response_file`] | `@file` arguments |
 //!
-//! Readers take [`Bytes`] and return slices of them, so mapped inputs are not copied. Nothing is
-//! allocated on the word of a header.
+//! Invariants:
+//!
+//! - A damaged file is an [`Error`], never a panic.
+//! - Nothing is allocated on the word of a header.
+//! - Readers of containers take [`Bytes`] and return slices of them, so mapped inputs are not copied.
+//! - No program is started.
 
 pub mod archive;
 pub mod binary;
@@ -19,42 +23,15 @@ pub mod bundle;
 pub mod compressed;
 mod elf;
 pub mod embed;
+mod error;
+mod mapping;
 mod reader;
 pub mod response_file;
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
-
 use bytes::Bytes;
 
-/// What is wrong with a file. The caller knows its name.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("truncated or corrupt {0}")]
-    Corrupt(&'static str),
-    #[error("{what} is over the limit of {limit}")]
-    OverLimit { what: &'static str, limit: u64 },
-    #[error("unsupported {0}")]
-    Unsupported(String),
-    #[error("{}: {error}", path.display())]
-    Unreadable { path: std::path::PathBuf, error: io::Error },
-}
-
-/// A file's bytes, mapped where it can be.
-pub fn map(path: &Path) -> io::Result<Bytes> {
-    let mut file = File::open(path)?;
-    if !file.metadata()?.is_file() {
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes)?;
-        return Ok(bytes.into());
-    }
-    // SAFETY: the map is private and read-only. Like every linker, kiln relies on a build not
-    // rewriting a link's inputs while the link runs.
-    #[allow(unsafe_code)]
-    let map = unsafe { memmap2::MmapOptions::new().map_copy_read_only(&file)? };
-    Ok(Bytes::from_owner(map))
-}
+pub use error::Error;
+pub use mapping::map;
 
 /// Whether an object holds relocatable device code in any of the containers, or is device bitcode.
 /// A container too damaged to tell counts, so that whoever reads it next reports the damage.

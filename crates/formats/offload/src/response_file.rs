@@ -1,8 +1,9 @@
 //! `@file` arguments, read as clang and lld read them on Linux.
 //!
 //! Words are split at white space. Quotes of either kind join words, and a backslash takes the next
-//! byte as it is, inside quotes too. A nested `@file` is found from the working folder, and a word
-//! that names no file stays as it is.
+//! byte as it is, inside quotes too. Empty quotes make no word, and a word ends at its first NUL. A
+//! nested `@file` is found from the working folder, and a word that names no file stays as it is.
+//! The source is `TokenizeGNUCommandLine`, in llvm/lib/Support/CommandLine.cpp.
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -79,10 +80,12 @@ pub fn split(text: &[u8]) -> Vec<OsString> {
             _ => word.push(byte),
         }
     }
-    words.into_iter().chain([word]).filter(|word| !word.is_empty()).map(OsString::from_vec).collect()
+    let c_string =
+        |word: Vec<u8>| OsString::from_vec(word.into_iter().take_while(|&byte| byte != 0).collect());
+    words.into_iter().chain([word]).filter(|word| !word.is_empty()).map(c_string).collect()
 }
 
-/// The text that [`split`] turns into `words`.
+/// The text that [`split`], clang and lld turn into `words`.
 pub fn join(words: &[OsString]) -> Vec<u8> {
     let mut text = Vec::new();
     for word in words {
@@ -90,6 +93,8 @@ pub fn join(words: &[OsString]) -> Vec<u8> {
         for &byte in word.as_bytes() {
             text.extend(matches!(byte, b'"' | b'\\').then_some(b'\\').into_iter().chain([byte]));
         }
+        // Empty quotes would vanish, and an option would take the next word for its value.
+        text.extend(word.is_empty().then_some(0));
         text.extend(b"\"\n");
     }
     text

@@ -5,7 +5,7 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 use std::process::Command;
 use std::sync::LazyLock;
@@ -222,12 +222,41 @@ fn any_words_survive_a_response_file() {
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..rounds() {
         let mut word =
-            || (0..random.usize(1..6)).map(|_| *random.choice(b"a \"'\\\n@\xff").unwrap()).collect();
+            || (0..random.usize(..6)).map(|_| *random.choice(b"a \"'\\\n@\xff").unwrap()).collect();
         let words = [(); 3].map(|()| OsString::from_vec(word()));
         let text = response_file::join(&words);
         assert_eq!(response_file::split(&text), words);
-        assert!(response_file::split(&damage(&text, &mut random)).iter().all(|word| !word.is_empty()));
+        assert!(
+            response_file::split(&damage(&text, &mut random))
+                .iter()
+                .all(|word| !word.as_bytes().contains(&0))
+        );
     }
+}
+
+#[test]
+fn response_files_are_read_as_each_release_reads_them() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("words");
+    let argument = OsString::from(format!("@{}", file.display()));
+    // `-y` takes any word, so the linker's complaints about the others show where each one ends.
+    let mut texts = vec![response_file::join(&["-y", "", "a"].map(Into::into))];
+    texts.extend([&b"-y '' a b"[..], b"\xef\xbb\xbfa\r\nb\\", b"a\0b -y \0c \"d e\\"].map(<[u8]>::to_vec));
+    let mut random = fastrand::Rng::with_seed(1);
+    let pieces = ["a", "b", " -y ", " ", "\"", "'", "\\", "\r", "\n", "\t", "\x0b", "\0", "#"];
+    texts.extend((0..6).map(|_| (0..60).flat_map(|_| random.choice(pieces).unwrap().bytes()).collect()));
+    for text in &texts {
+        fs::write(&file, text).unwrap();
+        let words = response_file::expand(std::slice::from_ref(&argument)).unwrap();
+        for release in [15, 19, 22] {
+            let [ours, theirs] = [&words[..], std::slice::from_ref(&argument)].map(|words| {
+                let mut linker = Command::new(format!("/usr/lib/llvm-{release}/bin/ld.lld"));
+                linker.args(words).current_dir(&folder).output().unwrap()
+            });
+            assert_eq!(ours, theirs, "LLVM {release}: {}", text.escape_ascii());
+        }
+    }
+    assert_eq!(response_file::split(&texts[0]), ["-y", "", "a"]);
 }
 
 #[test]

@@ -1,19 +1,14 @@
 //! The symbol table that LLVM appends to bitcode so that linkers need not parse the module.
 //!
-//! Bitcode is a sequence of blocks, each of which states its length. The symbol table and the
-//! string table are blocks that hold one blob each, and a blob is plain bytes.
+//! It and the string table are top-level blocks that hold one blob each.
 
+use super::stream::{self, Entry, FORMAT, SharedAbbreviations};
 use crate::Error;
 use crate::reader::Reader;
 
-const MAGIC: &[u8] = b"BC\xc0\xde";
-const FORMAT: &str = "bitcode";
+// From llvm/include/llvm/Bitcode/LLVMBitCodes.h.
 const STRING_TABLE_BLOCK: u64 = 23;
 const SYMBOL_TABLE_BLOCK: u64 = 25;
-
-pub fn is_bitcode(file: &[u8]) -> bool {
-    file.starts_with(MAGIC)
-}
 
 #[derive(Debug)]
 pub struct SymbolTable<'a> {
@@ -77,34 +72,14 @@ pub(crate) fn string_table(file: &[u8]) -> Result<Option<&[u8]>, Error> {
 
 /// The blob of the first top-level block of this kind.
 fn blob(file: &[u8], wanted: u64) -> Result<Option<&[u8]>, Error> {
-    let mut blocks = Reader::at(file, MAGIC.len() as u64, FORMAT)?;
-    while blocks.rest().len() > 8 {
-        // Two bits that say "enter a block", then its ID and the width of its abbreviation IDs.
-        let (opening, words) = (blocks.integer(4)?, blocks.integer(4)?);
-        if opening & 3 != 1 {
-            break;
-        }
-        let block = blocks.take(words * 4)?;
-        if opening >> 2 & 0xff == wanted {
-            return blob_of(block, opening >> 10 & 0xf).map(Some);
+    for block in stream::top_level(file)? {
+        let block = block?;
+        if block.id == wanted {
+            return match block.open(&SharedAbbreviations::default()).next_entry()? {
+                Some(Entry::Record(record)) if record.blob.is_some() => Ok(record.blob),
+                _ => Err(Error::Corrupt(FORMAT)),
+            };
         }
     }
     Ok(None)
-}
-
-fn blob_of(block: &[u8], id_width: u64) -> Result<&[u8], Error> {
-    let bit = |index: u64| block.get(index as usize / 8).map(|byte| u64::from(byte >> (index % 8) & 1));
-    // Skip the abbreviation "literal 1, blob" (18 bits) and the two IDs. The blob's length follows,
-    // five bits at a time, each group with a sixth bit that asks for more.
-    let (mut position, mut length) = (18 + 2 * id_width, 0);
-    for shift in (0..40).step_by(5) {
-        let group = (0..6).try_fold(0, |group, index| Some(group | bit(position + index)? << index));
-        let group = group.ok_or(Error::Corrupt(FORMAT))?;
-        position += 6;
-        length |= (group & 31) << shift;
-        if group < 32 {
-            return Reader::at(block, position.next_multiple_of(32) / 8, FORMAT)?.take(length);
-        }
-    }
-    Err(Error::Corrupt(FORMAT))
 }
