@@ -9,7 +9,7 @@ use kiln_proto::v1;
 use prost::Message;
 
 use crate::history::replace_file;
-use crate::lock;
+use crate::sync::lock;
 
 /// Reasons name files and symbols, so there is no end to them.
 const MOST_REASONS: usize = 200;

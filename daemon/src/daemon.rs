@@ -14,16 +14,16 @@ use kiln_store::Store;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use crate::Options;
+use crate::activity::Activity;
 use crate::counters::Counters;
 use crate::executor::{Caching, EngineFirst, Merging, Retry};
 use crate::history::History;
-use crate::lifetime::Activity;
+use crate::options::DaemonOptions;
 use crate::scheduler::Scheduler;
 
 pub struct Daemon {
     pub config: Config,
-    pub options: Options,
+    pub options: DaemonOptions,
     pub store: Store,
     pub build_log: Arc<BuildLog>,
     pub remote: Option<Arc<RemoteCache>>,
@@ -42,7 +42,7 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    pub fn open(config: Config, options: Options) -> Result<Self> {
+    pub fn open(config: Config, options: DaemonOptions) -> Result<Self> {
         let folder = config.dir.join("store");
         let store = Store::open(&folder, config.cache_size.0);
         let store = store.with_context(|| format!("cannot open the cache in {}", folder.display()))?;
@@ -135,16 +135,20 @@ fn remote_store(config: &Config) -> Result<Option<RemoteStore>> {
     let Some(url) = config.remote_url.clone() else { return Ok(None) };
     let token = config.remote_token.as_ref().map(|token| token.expose().to_owned());
     let (read_only, timeout) = (config.remote_read_only, config.remote_timeout);
-    Ok(Some(RemoteStore::new(&kiln_remote::Settings { url, read_only, timeout, token })?))
+    Ok(Some(RemoteStore::new(&kiln_remote::RemoteSettings { url, read_only, timeout, token })?))
 }
 
-fn engine(config: &Config, options: &Options, cache: Arc<dyn Cache>) -> Result<Option<Arc<RemoteExecutor>>> {
+fn engine(
+    config: &Config,
+    options: &DaemonOptions,
+    cache: Arc<dyn Cache>,
+) -> Result<Option<Arc<RemoteExecutor>>> {
     let toolchains = options.toolchains.discover()?;
     let Some(url) = config.reapi_url.clone() else {
         anyhow::ensure!(toolchains.is_empty(), "--toolchain needs KILN_REAPI; a farm's go to kiln-worker");
         return Ok(None);
     };
-    let settings = kiln_reapi::Settings {
+    let settings = kiln_reapi::EngineSettings {
         url,
         instance: config.reapi_instance.clone(),
         headers: config.reapi_headers.0.clone(),

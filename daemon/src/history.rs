@@ -10,7 +10,7 @@ use kiln_digest::KeyBuilder;
 use kiln_proto::v1::LinkRecord;
 use prost::Message;
 
-use crate::lock;
+use crate::sync::lock;
 
 const RECENT: usize = 20;
 const ROOM: u64 = 64 << 20;

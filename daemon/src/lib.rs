@@ -1,10 +1,22 @@
 //! `kilnd`: takes links from clients, runs them through the pipeline, hands their jobs to workers,
 //! and keeps the cache.
+//!
+//! It is the one place where the pipeline, the back ends, the executors and the stores are put together.
+//! Besides [`main`], it offers the scheduler's [`Policy`] and an [`EmbeddedDaemon`], for measuring.
+//!
+//! # Invariants
+//!
+//! - A client can ask for results, but only the daemon writes a record under a key.
+//! - It loads no LLVM and starts no toolchain for a job: workers do.
+//! - Its own worker is not confined, so only clients of the local socket get jobs run there.
+//! - The policy does no I/O, and is told the time.
 
 mod access;
+mod activity;
 mod counters;
 mod daemon;
 mod detach;
+mod embedded;
 mod executor;
 mod history;
 mod lifetime;
@@ -14,10 +26,10 @@ mod options;
 mod scheduler;
 mod service;
 mod status;
-mod throughput;
+mod sync;
 
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::{env, thread};
 
 use anyhow::{Context, Result};
@@ -25,14 +37,14 @@ use clap::Parser;
 use kiln_config::Config;
 
 use crate::daemon::Daemon;
+pub use crate::embedded::EmbeddedDaemon;
 use crate::lifetime::Claim;
 use crate::listen::Network;
-pub use crate::options::Options;
-pub use crate::scheduler::{Replay, replay};
-pub use crate::throughput::jobs_per_second;
+pub use crate::options::DaemonOptions;
+pub use crate::scheduler::{ClientId, Decision, JobId, JobSpec, Place, Policy, WorkerId, WorkerKind};
 
 pub fn main() -> ExitCode {
-    let options = Options::parse();
+    let options = DaemonOptions::parse();
     let on_demand = options.on_demand;
     let Err(error) = run(options) else { return ExitCode::SUCCESS };
     if on_demand {
@@ -42,7 +54,7 @@ pub fn main() -> ExitCode {
     ExitCode::FAILURE
 }
 
-fn run(options: Options) -> Result<()> {
+fn run(options: DaemonOptions) -> Result<()> {
     let config = Config::load_for_service()?;
     if options.detach {
         return detach::start(&config);
@@ -63,7 +75,7 @@ fn run(options: Options) -> Result<()> {
     result
 }
 
-async fn serve(config: Config, options: Options) -> Result<()> {
+async fn serve(config: Config, options: DaemonOptions) -> Result<()> {
     let terminated = kiln_worker::termination()?;
     let network = Network::prepare(&options)?;
     let claim = Claim::take(&config).await?;
@@ -92,9 +104,4 @@ async fn serve(config: Config, options: Options) -> Result<()> {
     housekeeping.await?;
     daemon.close(claim.is_in_place()).await;
     Ok(())
-}
-
-/// No lock here guards an invariant that a panic could leave half kept and harmful.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

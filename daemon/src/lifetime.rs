@@ -2,7 +2,6 @@
 
 use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::MetadataExt;
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -10,7 +9,6 @@ use kiln_config::Config;
 use kiln_connection::{Connection, RunFolder};
 
 use crate::daemon::Daemon;
-use crate::lock;
 
 /// How long a daemon that is stopping may keep the next one waiting.
 const HANDOVER: Duration = Duration::from_secs(10);
@@ -63,38 +61,5 @@ pub async fn end(daemon: &Daemon, claim: &Claim) -> &'static str {
         if daemon.options.on_demand && daemon.activity.idle_for() > daemon.config.idle_time {
             return "no work";
         }
-    }
-}
-
-/// Counts the calls that are under way.
-#[derive(Clone)]
-pub struct Activity(Arc<Mutex<(usize, Instant)>>);
-
-pub struct Busy(Activity);
-
-impl Activity {
-    pub fn new() -> Self {
-        Self(Arc::new(Mutex::new((0, Instant::now()))))
-    }
-
-    pub fn begin(&self) -> Busy {
-        lock(&self.0).0 += 1;
-        Busy(self.clone())
-    }
-
-    pub fn calls(&self) -> usize {
-        lock(&self.0).0
-    }
-
-    fn idle_for(&self) -> Duration {
-        let (calls, since) = *lock(&self.0);
-        if calls == 0 { since.elapsed() } else { Duration::ZERO }
-    }
-}
-
-impl Drop for Busy {
-    fn drop(&mut self) {
-        let mut state = lock(&self.0.0);
-        *state = (state.0 - 1, Instant::now());
     }
 }

@@ -16,7 +16,8 @@ use tonic::transport::{Identity, Server, ServerTlsConfig};
 
 use crate::access::Gate;
 use crate::daemon::Daemon;
-use crate::{Options, service, status};
+use crate::options::DaemonOptions;
+use crate::{service, status};
 
 pub async fn locally(daemon: &Arc<Daemon>, folder: &RunFolder) -> Result<()> {
     let socket = folder.socket();
@@ -39,7 +40,7 @@ pub struct Network {
 }
 
 impl Network {
-    pub fn prepare(options: &Options) -> Result<Option<Self>> {
+    pub fn prepare(options: &DaemonOptions) -> Result<Option<Self>> {
         let Some(address) = options.listen else { return Ok(None) };
         let protected = options.tls_cert.is_some() && options.tokens.is_some();
         ensure!(

@@ -13,7 +13,7 @@ use kiln_worker::{Logging, Toolchains};
 /// (KILN_DIR, KILN_CACHE_SIZE, KILN_REMOTE, KILN_REAPI), read from variables or from KILN_CONFIG.
 #[derive(clap::Parser)]
 #[command(name = "kilnd", version)]
-pub struct Options {
+pub struct DaemonOptions {
     /// Also serve clients, workers, the status page and /metrics at this address
     #[arg(long, value_name = "IP:PORT")]
     pub listen: Option<SocketAddr>,

@@ -4,7 +4,6 @@
 mod handles;
 mod policy;
 mod queue;
-mod replay;
 mod transfer;
 
 use std::collections::{BTreeMap, HashMap};
@@ -14,28 +13,21 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::{Stream, StreamExt};
 use kiln_digest::Digest;
 use kiln_job::{ExecuteError, Executor, Outcome, Request, ToolchainId};
+use kiln_proto::v1;
 use kiln_proto::v1::job_result::Kind as Answer;
 use kiln_proto::v1::order::Kind as Order;
-use kiln_proto::{Malformed, decode_digest, v1};
 use kiln_store::Store;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
-use tokio_stream::wrappers::UnboundedReceiverStream;
 
 pub use self::handles::{ClientHandle, WorkerHandle};
-use self::policy::{Decision, Policy, WorkerId, WorkerKind};
-pub use self::queue::{ClientId, Share};
-use self::queue::{JobId, JobSpec, Place};
-pub use self::replay::{Replay, replay};
+pub use self::policy::{Decision, Policy, WorkerId, WorkerKind};
+pub use self::queue::{ClientId, JobId, JobSpec, Place, Share};
 use crate::counters::Counters;
-use crate::lock;
+use crate::sync::lock;
 
 const TICK: Duration = Duration::from_millis(250);
-/// How many of one worker's jobs have their inputs made at once.
-const PREPARED_AT_ONCE: usize = 8;
-const MOST_SLOTS: u32 = 4096;
 
 pub struct Scheduler {
     state: Mutex<State>,
@@ -110,47 +102,8 @@ impl Scheduler {
         }
     }
 
-    /// `share` is what a local client allows on this machine.
-    pub fn connect(self: &Arc<Self>, share: Option<Share>) -> ClientHandle {
-        let id = ClientId::new(self.next_serial(), share.is_some());
-        self.change(|state, _| state.policy.connect(id, share));
-        ClientHandle { scheduler: self.clone(), id, share }
-    }
-
     pub fn offer_toolchain(&self, id: ToolchainId, paths: Bytes) {
         lock(&self.state).toolchains.insert(id, paths);
-    }
-
-    /// The orders end when the worker has drained, or its handle is dropped.
-    pub fn join(
-        self: &Arc<Self>,
-        hello: v1::Hello,
-    ) -> Result<(WorkerHandle, impl Stream<Item = Order> + use<>), Malformed> {
-        let v1::Hello { name, slots, memory, toolchains, local } = hello;
-        let kind = if local {
-            WorkerKind::Local
-        } else if (1..=MOST_SLOTS).contains(&slots) {
-            let ids = toolchains.iter().map(|id| decode_digest(id).map(ToolchainId));
-            WorkerKind::Farm { slots: slots as usize, toolchains: ids.collect::<Result<_, _>>()? }
-        } else {
-            return Err(Malformed(format!("a worker has from 1 to {MOST_SLOTS} slots")));
-        };
-        let id = WorkerId(self.next_serial());
-        let (outbox, outgoing) = mpsc::unbounded_channel();
-        let status = v1::WorkerStatus { name, memory, toolchains, ..Default::default() };
-        self.change(|state, _| {
-            state.workers.insert(id, Worker { status, outbox, told: local.then(HashMap::new) });
-            state.policy.join(id, kind);
-        });
-        if local {
-            self.has_local_worker.send_replace(true);
-        }
-
-        let scheduler = self.clone();
-        let orders =
-            UnboundedReceiverStream::new(outgoing).map(move |order| scheduler.clone().prepare(order));
-        let orders = orders.buffered(PREPARED_AT_ONCE).filter_map(std::future::ready);
-        Ok((WorkerHandle { scheduler: self.clone(), id, local }, orders))
     }
 
     pub fn farm_may_serve(&self, toolchain: ToolchainId) -> bool {

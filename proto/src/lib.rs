@@ -1,4 +1,9 @@
 //! The wire types, and their conversions to and from the types that the rest of kiln uses.
+//!
+//! # Invariants
+//!
+//! - Within one [`PROTOCOL_VERSION`], messages only gain fields, so released peers keep working.
+//! - What a peer sends is checked as it is converted. A bad message is [`Malformed`], never a panic.
 
 mod blob;
 mod job;

@@ -1,5 +1,8 @@
 //! A daemon on the network, with workers that come and go.
 
+#[path = "../../bench/farm/throughput.rs"]
+mod throughput;
+
 use std::net::TcpListener;
 
 use kiln_connection::{Connection, ConnectionError};
@@ -180,6 +183,6 @@ fn a_dead_or_mute_server_is_an_error_that_names_it() {
 #[test]
 fn thousands_of_jobs_at_once_all_run() {
     let rate =
-        kiln_daemon::jobs_per_second(env!("CARGO_BIN_EXE_kiln-worker").as_ref(), &llvm(), 2000).unwrap();
+        throughput::jobs_per_second(env!("CARGO_BIN_EXE_kiln-worker").as_ref(), &llvm(), 2000).unwrap();
     println!("{rate:.0} jobs a second");
 }

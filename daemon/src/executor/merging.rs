@@ -11,8 +11,8 @@ use kiln_digest::Digest;
 use kiln_job::{ExecuteError, Executor, Outcome, Request, Source, ToolchainId};
 
 use crate::counters::Counters;
-use crate::lock;
 use crate::scheduler::ClientId;
+use crate::sync::lock;
 
 type Run = BoxFuture<'static, Result<Outcome, ExecuteError>>;
 

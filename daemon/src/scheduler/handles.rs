@@ -1,23 +1,40 @@
 //! What the scheduler's clients and workers hold while they are connected.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use kiln_job::{ExecuteError, is_crash};
+use futures::{Stream, StreamExt};
+use kiln_job::{ExecuteError, ToolchainId, is_crash};
 use kiln_proto::v1::job_result::Kind as Answer;
+use kiln_proto::v1::order::Kind as Order;
+use kiln_proto::{Malformed, decode_digest, v1};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnboundedReceiverStream;
 
-use super::policy::{Policy, WorkerId};
+use super::policy::{Policy, WorkerId, WorkerKind};
 use super::queue::{ClientId, JobId, Share};
-use super::{Scheduler, State};
-use crate::lock;
+use super::{Scheduler, State, Worker};
+use crate::sync::lock;
+
+/// How many of one worker's jobs have their inputs made at once.
+const PREPARED_AT_ONCE: usize = 8;
+const MOST_SLOTS: u32 = 4096;
 
 /// A command, for as long as it is connected.
 pub struct ClientHandle {
-    pub(super) scheduler: Arc<Scheduler>,
+    scheduler: Arc<Scheduler>,
     pub id: ClientId,
-    pub(super) share: Option<Share>,
+    share: Option<Share>,
 }
 
 impl ClientHandle {
+    /// `share` is what a local client allows on this machine.
+    pub fn connect(scheduler: &Arc<Scheduler>, share: Option<Share>) -> Self {
+        let id = ClientId::new(scheduler.next_serial(), share.is_some());
+        scheduler.change(|state, _| state.policy.connect(id, share));
+        Self { scheduler: scheduler.clone(), id, share }
+    }
+
     pub fn set_slots(&self, slots: usize) {
         let share = self.share.map(|share| Share { slots: slots.max(1), ..share });
         self.scheduler.change(|state, _| state.policy.connect(self.id, share));
@@ -37,12 +54,43 @@ impl Drop for ClientHandle {
 
 /// A worker's lease. When it is dropped, the worker's jobs are lost.
 pub struct WorkerHandle {
-    pub(super) scheduler: Arc<Scheduler>,
-    pub(super) id: WorkerId,
-    pub(super) local: bool,
+    scheduler: Arc<Scheduler>,
+    id: WorkerId,
+    local: bool,
 }
 
 impl WorkerHandle {
+    /// The orders end when the worker has drained, or its handle is dropped.
+    pub fn join(
+        scheduler: &Arc<Scheduler>,
+        hello: v1::Hello,
+    ) -> Result<(Self, impl Stream<Item = Order> + use<>), Malformed> {
+        let v1::Hello { name, slots, memory, toolchains, local } = hello;
+        let kind = if local {
+            WorkerKind::Local
+        } else if (1..=MOST_SLOTS).contains(&slots) {
+            let ids = toolchains.iter().map(|id| decode_digest(id).map(ToolchainId));
+            WorkerKind::Farm { slots: slots as usize, toolchains: ids.collect::<Result<_, _>>()? }
+        } else {
+            return Err(Malformed(format!("a worker has from 1 to {MOST_SLOTS} slots")));
+        };
+        let id = WorkerId(scheduler.next_serial());
+        let (outbox, outgoing) = mpsc::unbounded_channel();
+        let status = v1::WorkerStatus { name, memory, toolchains, ..Default::default() };
+        scheduler.change(|state, _| {
+            state.workers.insert(id, Worker { status, outbox, told: local.then(HashMap::new) });
+            state.policy.join(id, kind);
+        });
+        if local {
+            scheduler.has_local_worker.send_replace(true);
+        }
+
+        let preparer = scheduler.clone();
+        let orders = UnboundedReceiverStream::new(outgoing).map(move |order| preparer.clone().prepare(order));
+        let orders = orders.buffered(PREPARED_AT_ONCE).filter_map(std::future::ready);
+        Ok((Self { scheduler: scheduler.clone(), id, local }, orders))
+    }
+
     pub fn answer(&self, job: u64, answer: Answer) {
         let job = JobId(job);
         self.scheduler.change(|state, now| {

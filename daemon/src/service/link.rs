@@ -80,7 +80,7 @@ impl Call {
         };
         let note = start.local.as_ref().map_or(Ok(None), |offer| self.accept_offer(offer, caller))?;
         let share = start.local.map(|offer| Share { jobs: offer.jobs as usize, slots: offer.slots as usize });
-        let client = self.daemon.scheduler.connect(share);
+        let client = ClientHandle::connect(&self.daemon.scheduler, share);
         let links = self.decode(start.links, share.is_some())?;
 
         let mut attempt = 1;

@@ -34,7 +34,7 @@ impl Workers for Service {
             caller.require_local("a worker without toolchains of its own")?;
         }
         let (name, patience) = (hello.name.clone(), if hello.local { LOCAL_LEASE } else { lease });
-        let (worker, orders) = self.0.scheduler.join(hello)?;
+        let (worker, orders) = WorkerHandle::join(&self.0.scheduler, hello)?;
         tracing::info!(name, "a worker joined");
         tokio::spawn(async move {
             let Err(end) = listen(&worker, messages, patience).await;

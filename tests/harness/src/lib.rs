@@ -9,6 +9,11 @@
 //! sandbox.link(&hip.link(&objects, "app")).assert_route("split");
 //! kiln_harness::compare(&sandbox.path("stock"), &sandbox.path("app"));
 //! ```
+//!
+//! # Invariants
+//!
+//! - A missing tool fails a test. Nothing is skipped.
+//! - Each sandbox has a `KILN_DIR`, and so a daemon and a cache, of its own.
 
 mod case;
 mod command;

@@ -9,7 +9,7 @@ use opendal::{Builder, Operator};
 use url::Url;
 
 #[derive(Clone)]
-pub struct Settings {
+pub struct RemoteSettings {
     /// `s3://BUCKET/PREFIX`, `http(s)://HOST/PATH`, `dav(s)://HOST/PATH`, or a folder's absolute path.
     pub url: String,
     pub read_only: bool,
@@ -19,7 +19,7 @@ pub struct Settings {
     pub token: Option<String>,
 }
 
-impl Settings {
+impl RemoteSettings {
     pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3);
 
     pub fn new(url: impl Into<String>) -> Self {
@@ -40,20 +40,20 @@ pub enum SettingsError {
     Missing(&'static str),
 }
 
-type Options = BTreeMap<String, String>;
+type OperatorOptions = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
     Folder(PathBuf),
-    S3(Options),
+    S3(OperatorOptions),
     /// GET alone, as any web server offers.
-    Http(Options),
+    Http(OperatorOptions),
     /// GET and PUT, and MKCOL where the server turns out to need it.
-    Webdav(Options),
+    Webdav(OperatorOptions),
 }
 
 impl Location {
-    pub fn parse(settings: &Settings) -> Result<Self, SettingsError> {
+    pub fn parse(settings: &RemoteSettings) -> Result<Self, SettingsError> {
         if Path::new(&settings.url).is_absolute() {
             return Ok(Self::Folder(settings.url.clone().into()));
         }
@@ -81,7 +81,7 @@ impl Location {
     }
 }
 
-fn over_http<Service: Builder>(options: Options) -> opendal::Result<Operator> {
+fn over_http<Service: Builder>(options: OperatorOptions) -> opendal::Result<Operator> {
     // It fails only when the process already has a provider, which serves as well.
     #[allow(deprecated, reason = "gRPC's TLS uses ring too, and the other provider needs CMake")]
     let _ = rustls::crypto::ring::default_provider().install_default();
@@ -90,7 +90,7 @@ fn over_http<Service: Builder>(options: Options) -> opendal::Result<Operator> {
 }
 
 fn s3(url: &Url) -> Result<Location, SettingsError> {
-    let mut options = Options::from([
+    let mut options = OperatorOptions::from([
         ("bucket".into(), url.host_str().ok_or(SettingsError::Missing("bucket"))?.into()),
         ("root".into(), decode(url.path())),
         // Off a cloud machine, asking the metadata address hangs or reaches a stranger.
@@ -113,14 +113,14 @@ fn s3(url: &Url) -> Result<Location, SettingsError> {
     Ok(Location::S3(options))
 }
 
-fn web(url: &Url, settings: &Settings) -> Result<Location, SettingsError> {
+fn web(url: &Url, settings: &RemoteSettings) -> Result<Location, SettingsError> {
     if let Some((name, _)) = url.query_pairs().next() {
         return Err(SettingsError::Option(name.into()));
     }
     url.host().ok_or(SettingsError::Missing("host"))?;
     let scheme = url.scheme().replace("dav", "http");
     let authority = &url[url::Position::BeforeHost..url::Position::AfterPort];
-    let mut options = Options::from([
+    let mut options = OperatorOptions::from([
         ("endpoint".into(), format!("{scheme}://{authority}")),
         ("root".into(), decode(url.path())),
     ]);
@@ -144,8 +144,8 @@ fn decode(text: &str) -> String {
 mod tests {
     use super::*;
 
-    fn options(url: &str) -> Options {
-        match Location::parse(&Settings::new(url)).unwrap() {
+    fn options(url: &str) -> OperatorOptions {
+        match Location::parse(&RemoteSettings::new(url)).unwrap() {
             Location::S3(options) | Location::Http(options) | Location::Webdav(options) => options,
             Location::Folder(_) => panic!("{url} is a folder"),
         }
@@ -172,7 +172,7 @@ mod tests {
             ("s3://bucket?regoin=secret", "`regoin`"),
             ("s3:///prefix", "no bucket"),
         ] {
-            let message = Location::parse(&Settings::new(url)).unwrap_err().to_string();
+            let message = Location::parse(&RemoteSettings::new(url)).unwrap_err().to_string();
             assert!(message.contains(cause) && !message.contains("secret"), "{message}");
         }
     }

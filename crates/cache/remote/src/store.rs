@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout};
 use crate::entry::{self, Entry, FORMAT_VERSION};
 use crate::location::Location;
 use crate::patience::Patience;
-use crate::{Settings, SettingsError};
+use crate::{RemoteSettings, SettingsError};
 
 const LOOKUPS_AT_ONCE: usize = 64;
 
@@ -28,7 +28,7 @@ const SLOWEST_UPLOAD_BYTES_PER_SECOND: u64 = 128 << 10;
 
 /// Since the store was opened.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Counters {
+pub struct RemoteCounters {
     pub hits: u64,
     pub misses: u64,
     pub uploads: u64,
@@ -48,12 +48,12 @@ pub struct RemoteStore {
     lookups: Semaphore,
     lookup_patience: Patience,
     upload_patience: Patience,
-    counters: Mutex<Counters>,
+    counters: Mutex<RemoteCounters>,
 }
 
 impl RemoteStore {
     /// Checks the settings, and does no I/O.
-    pub fn new(settings: &Settings) -> Result<Self, SettingsError> {
+    pub fn new(settings: &RemoteSettings) -> Result<Self, SettingsError> {
         Ok(Self {
             location: Location::parse(settings)?,
             read_only: settings.read_only,
@@ -78,7 +78,7 @@ impl RemoteStore {
         timeout(self.timeout, probe).await.unwrap_or_else(|_| Err(self.too_slow()))
     }
 
-    pub fn counters(&self) -> Counters {
+    pub fn counters(&self) -> RemoteCounters {
         self.count().clone()
     }
 
@@ -205,7 +205,7 @@ impl RemoteStore {
         counters.last_error = Some(error.to_string());
     }
 
-    fn count(&self) -> MutexGuard<'_, Counters> {
+    fn count(&self) -> MutexGuard<'_, RemoteCounters> {
         self.counters.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use std::io;
 use std::sync::atomic::Ordering;
 
+use crate::contents::{Contents, decode, lock};
 use crate::index::Item;
-use crate::{Inner, decode, lock};
 
 /// Hints have their own room, since they explain why a result that is gone must be made again.
 const HINT_ROOM: u64 = 64 << 20;
@@ -20,19 +20,7 @@ pub struct Tally {
     pub removed_bytes: u64,
 }
 
-pub struct State {
-    size_is_known: bool,
-    /// The hold that kept the last pass from reaching the limit. Until it ends, another is futile.
-    blocked_by: Option<u64>,
-}
-
-impl State {
-    pub fn new(size_is_known: bool) -> Self {
-        Self { size_is_known, blocked_by: None }
-    }
-}
-
-impl Inner {
+impl Contents {
     pub(crate) fn maintain(&self) -> io::Result<()> {
         let mut state = lock(&self.eviction);
         self.index.reopen_if_failed()?;

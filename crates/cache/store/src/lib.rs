@@ -1,46 +1,39 @@
 //! The cache on disk: blobs as files named by their digest, and a sled index for the rest.
 //!
-//! Nothing here is trusted to be intact. A blob is checked against its digest before it is used, a
-//! record counts only while all its blobs do, and an index that can't be read is started afresh.
-//! Damage therefore costs time and never a wrong result, and no write needs to be synced.
+//! # Invariants
+//!
+//! - Nothing here is trusted to be intact. A blob is checked against its digest before it is used, a
+//!   record counts only while all its blobs do, and an index that can't be read is started afresh.
+//!   Damage therefore costs time and never a wrong result, and no write needs to be synced.
+//! - The first usable record under a key wins.
+//! - Nothing that has been used during a [`Hold`] is evicted before it ends.
 
 mod blobs;
+mod contents;
 mod eviction;
 mod index;
 mod uses;
 
-use std::fs;
 use std::io;
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use kiln_digest::Digest;
 use kiln_job::{Cache, CacheError, Record};
 
-use crate::blobs::Blobs;
+use crate::contents::{Contents, decode};
 pub use crate::eviction::Tally;
-use crate::index::{Index, Item};
-use crate::uses::Uses;
+use crate::index::Item;
 
 /// Each format has its own folder, so that two versions of kiln never read each other's.
 const FORMAT_FOLDER: &str = "v1";
 
 /// One process at a time may have it open.
 #[derive(Clone)]
-pub struct Store(Arc<Inner>);
-
-struct Inner {
-    blobs: Blobs,
-    index: Index,
-    uses: Mutex<Uses>,
-    limit: u64,
-    /// Of blobs and records. Each eviction pass counts it afresh.
-    size: AtomicU64,
-    eviction: Mutex<eviction::State>,
-}
+pub struct Store(Arc<Contents>);
 
 /// While it lives, nothing that has been used since it was taken is evicted.
 pub struct Hold {
@@ -56,18 +49,7 @@ impl Drop for Hold {
 
 impl Store {
     pub fn open(folder: &Path, limit: u64) -> io::Result<Self> {
-        let folder = folder.join(FORMAT_FOLDER);
-        fs::create_dir_all(&folder)?;
-        let (blobs, index) = (Blobs::open(&folder)?, Index::open(&folder)?);
-        let size = index.take_size();
-        Ok(Self(Arc::new(Inner {
-            blobs,
-            index,
-            uses: Mutex::default(),
-            limit,
-            size: size.unwrap_or(0).into(),
-            eviction: Mutex::new(eviction::State::new(size.is_some())),
-        })))
+        Ok(Self(Arc::new(Contents::open(&folder.join(FORMAT_FOLDER), limit)?)))
     }
 
     pub fn size(&self) -> u64 {
@@ -89,36 +71,39 @@ impl Store {
             return digests;
         }
         let doubtful = digests.clone();
-        let read = move |inner: &Inner| doubtful.into_iter().filter(|&d| inner.read(d).is_none()).collect();
+        let read =
+            move |contents: &Contents| doubtful.into_iter().filter(|&d| contents.read(d).is_none()).collect();
         self.blocking(read).await.unwrap_or(digests)
     }
 
     /// Keeps the store within its limit, and makes what it has learnt survive a kill.
     pub async fn maintain(&self) -> Result<(), CacheError> {
-        self.blocking(Inner::maintain).await?.map_err(failed)
+        self.blocking(Contents::maintain).await?.map_err(failed)
     }
 
     /// Evicts what was used longest ago until no more than `size` bytes are left.
     pub async fn trim(&self, size: u64) -> Result<Tally, CacheError> {
-        self.blocking(move |inner| inner.trim(size)).await?.map_err(failed)
+        self.blocking(move |contents| contents.trim(size)).await?.map_err(failed)
     }
 
     /// Reads everything, and drops what is damaged.
     pub async fn verify(&self) -> Result<Tally, CacheError> {
-        self.blocking(Inner::verify).await?.map_err(failed)
+        self.blocking(Contents::verify).await?.map_err(failed)
     }
 
     /// Saves the next process from counting the files.
     pub async fn close(&self) -> Result<(), CacheError> {
-        self.blocking(|inner| inner.maintain().and_then(|()| inner.save_size())).await?.map_err(failed)
+        self.blocking(|contents| contents.maintain().and_then(|()| contents.save_size()))
+            .await?
+            .map_err(failed)
     }
 
     async fn blocking<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Inner) -> T + Send + 'static,
+        work: impl FnOnce(&Contents) -> T + Send + 'static,
     ) -> Result<T, CacheError> {
-        let inner = self.0.clone();
-        tokio::task::spawn_blocking(move || work(&inner)).await.map_err(failed)
+        let contents = self.0.clone();
+        tokio::task::spawn_blocking(move || work(&contents)).await.map_err(failed)
     }
 
     async fn usable(&self, key: Digest, stored: &[u8]) -> Option<Record> {
@@ -128,43 +113,14 @@ impl Store {
     }
 }
 
-impl Inner {
-    fn uses(&self) -> MutexGuard<'_, Uses> {
-        lock(&self.uses)
-    }
-
-    /// Whether this process has checked the blob, and its file has not changed since.
-    fn seen_intact(&self, digest: Digest) -> bool {
-        let checked = self.uses().touch(Item::Blob(digest));
-        checked.is_some() && checked == self.blobs.stamp(digest)
-    }
-
-    fn read(&self, digest: Digest) -> Option<Bytes> {
-        self.uses().touch(Item::Blob(digest));
-        let (bytes, stamp) = self.blobs.read(digest)?;
-        self.uses().checked(digest, stamp);
-        Some(bytes)
-    }
-
-    fn write(&self, bytes: &[u8]) -> io::Result<Digest> {
-        let digest = Digest::of(bytes);
-        if !self.seen_intact(digest) && self.read(digest).is_none() {
-            let stamp = self.blobs.write(digest, bytes)?;
-            self.uses().checked(digest, stamp);
-            self.size.fetch_add(bytes.len() as u64, Ordering::Relaxed);
-        }
-        Ok(digest)
-    }
-}
-
 #[async_trait]
 impl Cache for Store {
     async fn blob(&self, digest: Digest) -> Result<Bytes, CacheError> {
-        self.blocking(move |inner| inner.read(digest)).await?.ok_or(CacheError::Missing(digest))
+        self.blocking(move |contents| contents.read(digest)).await?.ok_or(CacheError::Missing(digest))
     }
 
     async fn put_blob(&self, bytes: Bytes) -> Result<Digest, CacheError> {
-        self.blocking(move |inner| inner.write(&bytes)).await?.map_err(failed)
+        self.blocking(move |contents| contents.write(&bytes)).await?.map_err(failed)
     }
 
     async fn record(&self, key: Digest) -> Option<Record> {
@@ -198,16 +154,8 @@ impl Cache for Store {
     }
 }
 
-fn decode(stored: &[u8]) -> Option<Record> {
-    postcard::from_bytes(stored).ok().map(|(blobs, data)| Record { blobs, data })
-}
-
 fn failed(error: impl ToString) -> CacheError {
     CacheError::Failed(error.to_string())
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

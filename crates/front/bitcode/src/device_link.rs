@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use self::inputs::Inputs;
 use self::output::Format;
 use crate::patch::Fixups;
-use crate::prepare::{self, Maths, Options, Plan};
+use crate::prepare::{self, CompileOptions, Maths, Preparation};
 use crate::{Error, Gpu, Linker, Llvm, Vendor, write_file};
 
 /// Link GPU bitcode from OpenCL C or any compiler that writes LLVM IR
@@ -88,21 +88,21 @@ pub fn run(args: Args, linker: &dyn Linker) -> Result<(), Error> {
         return write_file(&args.output, &library(&inputs, &gpus, args.pre_link_opt, &llvm)?);
     }
     let format = Format::choose(args.emit, &gpus)?;
-    let request = |gpu: &Gpu| Plan::new(&llvm, &options, gpu, inputs.select(gpu.vendor))?.request();
+    let request = |gpu: &Gpu| Preparation::new(&llvm, &options, gpu, inputs.select(gpu.vendor))?.request();
     let requests: Vec<_> = gpus.par_iter().map(request).collect();
     let code_objects = linker.link(&requests.into_iter().collect::<Result<Vec<_>, _>>()?, &args.output)?;
     write_file(&args.output, &format.pack(&gpus, code_objects, &args.symbol)?)
 }
 
 impl Args {
-    fn options(&self, llvm: &Llvm) -> Result<Options, Error> {
+    fn options(&self, llvm: &Llvm) -> Result<CompileOptions, Error> {
         for folder in [&self.rocm_device_lib_path, &self.cuda_path].into_iter().flatten() {
             folder.read_dir().map_err(Error::about(folder.display()))?;
         }
         let rocm_libraries = self.rocm_device_lib_path.clone().or_else(|| prepare::find_rocm_libraries(llvm));
         let unroll =
             self.unroll_threshold_private.map(|cost| format!("-amdgpu-unroll-threshold-private={cost}"));
-        Ok(Options {
+        Ok(CompileOptions {
             level: self.level,
             module_level: self.pre_link_opt.unwrap_or(self.level),
             code_object_version: self.code_object_version,
@@ -116,12 +116,17 @@ impl Args {
                 .or_else(prepare::find_cuda)
                 .and_then(|path| std::path::absolute(path).ok()),
             libdevice: !self.no_device_libs,
-            ..Options::default()
+            ..CompileOptions::default()
         })
     }
 }
 
-fn choose_gpus(names: &[String], inputs: &Inputs, options: &Options, llvm: &Llvm) -> Result<Vec<Gpu>, Error> {
+fn choose_gpus(
+    names: &[String],
+    inputs: &Inputs,
+    options: &CompileOptions,
+    llvm: &Llvm,
+) -> Result<Vec<Gpu>, Error> {
     let mut named = Vec::new();
     for name in names {
         match name.trim() {

@@ -4,6 +4,13 @@
 //! Such bitcode suits no particular GPU and lacks the vendor's libraries. [`prepare`] does to each
 //! module what a compile for one target would have done, and a [`Linker`] takes it from there like
 //! any other device link. [`device_link`] and [`patch`] are the commands.
+//!
+//! # Invariants
+//!
+//! - Only the toolchain's own programs read or write bitcode. Edits are made to text, which is read
+//!   with `kiln_ir`'s lexer.
+//! - An input's folder reaches no key.
+//! - It knows nothing of the daemon: a link leaves through a [`Linker`].
 
 pub mod device_link;
 mod error;

@@ -2,11 +2,13 @@
 
 mod ir;
 mod prototypes;
+mod types_differ;
 
 use std::path::PathBuf;
 
 use wildmatch::WildMatch;
 
+use self::types_differ::TypesDiffer;
 use crate::{Error, read_file, write_file};
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -29,14 +31,6 @@ pub struct Args {
     /// Write here instead; - is the standard output
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("`{function}` cannot return its argument: it takes `{takes}` and returns `{returns}`")]
-pub(crate) struct TypesDiffer {
-    function: String,
-    takes: String,
-    returns: String,
 }
 
 pub fn run(args: Args) -> Result<(), Error> {

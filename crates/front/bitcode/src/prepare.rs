@@ -4,6 +4,7 @@
 //! kernels' keys, as they were.
 
 mod libraries;
+mod options;
 mod printf;
 mod retarget;
 
@@ -16,35 +17,17 @@ use kiln_job::Tool;
 use kiln_toolchain::{Toolchain, Watched};
 use rayon::prelude::*;
 
-pub use libraries::{Maths, find_cuda, find_rocm_libraries};
+pub use libraries::{find_cuda, find_rocm_libraries};
+pub use options::{CompileOptions, Maths};
 
 use crate::module::code_object_version_flag;
 use crate::text::{attribute, attribute_group};
 use crate::{Error, Gpu, Llvm, Module, Request, Vendor, read_file, write_file};
 
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    pub level: u8,
-    /// For each module by itself, before the link.
-    pub module_level: u8,
-    pub code_object_version: Option<u32>,
-    pub wave_size: Option<u32>,
-    pub maths: Maths,
-    pub inline_everything: bool,
-    /// LLVM's own, as `-mllvm` takes them, for AMD targets.
-    pub amd_options: Vec<String>,
-    /// The folder of ROCm's bitcode libraries. With `None`, none is linked.
-    pub rocm_libraries: Option<PathBuf>,
-    /// Libraries of that folder to search before the usual ones.
-    pub more_rocm_libraries: &'static [&'static str],
-    pub cuda: Option<PathBuf>,
-    pub libdevice: bool,
-}
-
 /// One target's link, with all that the options left open decided.
-pub struct Plan<'a> {
+pub struct Preparation<'a> {
     llvm: &'a Llvm,
-    options: &'a Options,
+    options: &'a CompileOptions,
     gpu: &'a Gpu,
     modules: Vec<&'a Module>,
     toolchain: Toolchain,
@@ -55,10 +38,10 @@ pub struct Plan<'a> {
     libraries: Vec<PathBuf>,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> Preparation<'a> {
     pub fn new(
         llvm: &'a Llvm,
-        options: &'a Options,
+        options: &'a CompileOptions,
         gpu: &'a Gpu,
         modules: Vec<&'a Module>,
     ) -> Result<Self, Error> {
@@ -71,21 +54,22 @@ impl<'a> Plan<'a> {
         }
         let toolchain = Toolchain::discover(&llvm.bin, cuda, &llvm.memory).map_err(Error::about(&gpu.id))?;
         let (features, libraries) = (gpu.features(), Vec::new());
-        let mut plan =
+        let mut preparation =
             Self { llvm, options, gpu, modules, toolchain, code_object_version: 0, features, libraries };
         match cuda {
             Some(cuda) => {
-                plan.features.extend(libraries::ptx_feature(llvm, gpu, cuda)?);
-                plan.libraries.extend(options.libdevice.then(|| cuda.join(libraries::LIBDEVICE)));
+                preparation.features.extend(libraries::ptx_feature(llvm, gpu, cuda)?);
+                preparation.libraries.extend(options.libdevice.then(|| cuda.join(libraries::LIBDEVICE)));
             }
             None => {
-                plan.code_object_version = plan.choose_code_object_version()?;
-                let wave64 = plan.choose_wave64()?;
-                plan.features.extend((wave64 && gpu.has_wave32()).then(|| "+wavefrontsize64".into()));
-                plan.libraries = libraries::rocm(options, gpu, wave64, plan.code_object_version);
+                preparation.code_object_version = preparation.choose_code_object_version()?;
+                let wave64 = preparation.choose_wave64()?;
+                preparation.features.extend((wave64 && gpu.has_wave32()).then(|| "+wavefrontsize64".into()));
+                preparation.libraries =
+                    libraries::rocm(options, gpu, wave64, preparation.code_object_version);
             }
         }
-        Ok(plan)
+        Ok(preparation)
     }
 
     pub fn request(&self) -> Result<Request, Error> {

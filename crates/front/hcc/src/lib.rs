@@ -3,6 +3,12 @@
 //! HCC leaves raw bitcode, good for any AMD target, in each object's `.kernel_ir` section. Its link
 //! takes `ld`'s arguments, lowers that bitcode for each target, and adds the bundled code objects to
 //! the program in the section `.kernel`.
+//!
+//! # Invariants
+//!
+//! - Device code takes the same way as any other bitcode, through [`kiln_bitcode`].
+//! - The user's objects are never changed.
+//! - A program without kernels still gets a code object for each target.
 
 mod dumps;
 mod host;
@@ -15,18 +21,18 @@ use std::{env, fs};
 
 use bytes::Bytes;
 use kiln_bitcode::host_object::Host;
-use kiln_bitcode::prepare::{self, Options, Plan};
+use kiln_bitcode::prepare::{self, CompileOptions, Preparation};
 use kiln_bitcode::{Error, Gpu, Linker, Llvm, Module, Request, Source, Vendor, read_file};
 use kiln_offload::bundle;
 use rayon::prelude::*;
 
 use crate::inputs::Inputs;
-use crate::settings::Settings;
+use crate::settings::HccSettings;
 
 /// `arguments` have their response files expanded. `started_as` is the program's own path, when
 /// that ends in `clamp-link`.
 pub fn run(arguments: &[OsString], started_as: Option<&Path>, linker: &dyn Linker) -> Result<(), Error> {
-    let (settings, ld_arguments) = Settings::read(arguments)?;
+    let (settings, ld_arguments) = HccSettings::read(arguments)?;
     let llvm =
         Llvm::find(toolchain_folder(started_as).or_else(|| linker.llvm()), linker.memory(), settings.trace)?;
     let gpus = settings.gpus(&llvm)?;
@@ -68,12 +74,12 @@ fn load(sources: &[Source], llvm: &Llvm) -> Result<Vec<Module>, Error> {
     }
 }
 
-fn request(gpu: &Gpu, modules: &[Module], settings: &Settings, llvm: &Llvm) -> Result<Request, Error> {
+fn request(gpu: &Gpu, modules: &[Module], settings: &HccSettings, llvm: &Llvm) -> Result<Request, Error> {
     let source = |path: PathBuf| Ok(Source { name: path.display().to_string(), bytes: read_file(&path)? });
     let extras = settings::extra_libraries(gpu).into_iter().map(source).collect::<Result<Vec<_>, Error>>()?;
     let extras = Module::load_all(&extras, &Default::default(), llvm)?;
     let version = settings.code_object_version;
-    let options = Options {
+    let options = CompileOptions {
         level: settings.level,
         module_level: settings.level,
         code_object_version: prepare::refuses_code_object_version(llvm, gpu, version)?
@@ -84,9 +90,10 @@ fn request(gpu: &Gpu, modules: &[Module], settings: &Settings, llvm: &Llvm) -> R
         amd_options: settings.llc_options.clone(),
         rocm_libraries: prepare::find_rocm_libraries(llvm),
         more_rocm_libraries: &["hc", "hip"],
-        ..Options::default()
+        ..CompileOptions::default()
     };
-    let request = Plan::new(llvm, &options, gpu, modules.iter().chain(&extras).collect())?.request()?;
+    let request =
+        Preparation::new(llvm, &options, gpu, modules.iter().chain(&extras).collect())?.request()?;
     Ok(Request { exact: settings.exact, ..request })
 }
 

@@ -15,7 +15,7 @@ const DEFAULT_TARGETS: &str = match option_env!("KILN_HCC_DEFAULT_TARGETS") {
     None => "gfx900",
 };
 
-pub struct Settings {
+pub struct HccSettings {
     targets: Vec<String>,
     pub level: u8,
     pub function_calls: bool,
@@ -27,7 +27,7 @@ pub struct Settings {
     pub dumps: Dumps,
 }
 
-impl Settings {
+impl HccSettings {
     /// Also returns the arguments that are `ld`'s.
     pub fn read(arguments: &[OsString]) -> Result<(Self, Vec<OsString>), Error> {
         let mut settings = Self::from_variables()?;

@@ -12,7 +12,7 @@ use std::ptr::null_mut;
 
 use libloading::Library;
 
-use crate::{Rejected, reject};
+use crate::rejected::{Rejected, reject};
 
 type Handle = *mut c_void;
 type Text = *const c_char;

@@ -3,9 +3,16 @@
 //! Starting one of LLVM's programs costs more than lowering a small kernel does, so a resident
 //! process loads the library once. LLVM writes to standard error and may exit or abort at any
 //! time: give it a process of its own.
+//!
+//! # Invariants
+//!
+//! - No result depends on what the process ran before. A target machine that a module may have marked
+//!   is not used again, and a task with other options than the first is refused.
+//! - All `unsafe` code is in `ffi.rs`.
 
 #[allow(unsafe_code)]
 mod ffi;
+mod rejected;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -14,15 +21,12 @@ use std::{fs, io};
 use kiln_job::{LibraryTask, PRINT_CLOBBERS};
 
 use crate::ffi::{Api, Module, Names, TargetMachine};
+pub use crate::rejected::Rejected;
+use crate::rejected::reject;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use this libLLVM: {0}")]
 pub struct LoadError(#[from] libloading::Error);
-
-/// LLVM refused the input. It has said why on standard error.
-#[derive(Debug, thiserror::Error)]
-#[error("LLVM rejected the input")]
-pub struct Rejected;
 
 pub struct Llvm {
     api: &'static Api,
@@ -92,9 +96,4 @@ fn marks_its_machine(text: &[u8]) -> bool {
     ["-fp-math\"=\"true\"", "@llvm.used"]
         .iter()
         .any(|sign| memchr::memmem::find(text, sign.as_bytes()).is_some())
-}
-
-fn reject(message: &str) -> Rejected {
-    eprintln!("ld.lld: error: {message}");
-    Rejected
 }

@@ -10,7 +10,7 @@ use tonic::{Code, Request, Response, Status};
 use crate::api::capabilities_client::CapabilitiesClient;
 use crate::api::{self, digest_function};
 use crate::settings::CALL_TIMEOUT;
-use crate::{Settings, SettingsError};
+use crate::{EngineSettings, SettingsError};
 
 /// gRPC's usual limit on a message is 4 MiB, whatever the engine says of batches.
 const LARGEST_BATCH: usize = 3 << 20;
@@ -26,7 +26,7 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(settings: &Settings) -> Result<Self, SettingsError> {
+    pub fn new(settings: &EngineSettings) -> Result<Self, SettingsError> {
         let tool =
             api::ToolDetails { tool_name: "kiln".into(), tool_version: env!("CARGO_PKG_VERSION").into() };
         let about = api::RequestMetadata {

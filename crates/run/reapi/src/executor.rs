@@ -20,7 +20,7 @@ use crate::blob::Blob;
 use crate::engine::{Engine, back_off, is_transient};
 use crate::step::{Files, StepAction, possible_outputs};
 use crate::toolchain::ShippedToolchain;
-use crate::{Settings, SettingsError};
+use crate::{EngineSettings, SettingsError};
 
 const ATTEMPTS: u32 = 3;
 
@@ -67,7 +67,7 @@ struct Finished {
 
 impl RemoteExecutor {
     /// Needs a tokio runtime, but does not connect. Inputs come from `cache`, and outputs go to it.
-    pub fn new(settings: &Settings, cache: Arc<dyn Cache>) -> Result<Self, SettingsError> {
+    pub fn new(settings: &EngineSettings, cache: Arc<dyn Cache>) -> Result<Self, SettingsError> {
         let property = |(name, value)| platform::Property { name, value };
         Ok(Self {
             unchecked_engine: Engine::new(settings)?,

@@ -11,7 +11,7 @@ use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
-pub struct Settings {
+pub struct EngineSettings {
     /// `grpc://HOST:PORT`, or `grpcs://HOST:PORT` for TLS.
     pub url: String,
     pub instance: String,
@@ -29,7 +29,7 @@ pub struct Settings {
     pub queue_timeout: Duration,
 }
 
-impl Settings {
+impl EngineSettings {
     pub fn new(url: impl Into<String>) -> Self {
         Self {
             url: url.into(),

@@ -1,11 +1,19 @@
 //! The calling side of the protocol. A [`Connection`] is a blocking client of a farm, or of the
 //! local daemon, which it starts when there is none.
+//!
+//! # Invariants
+//!
+//! - A `KILN_DIR` has at most one daemon, and only its owner can reach that daemon's socket.
+//! - Every call carries the protocol's version.
+//! - A blob that arrives is checked against its digest.
+//! - A peer that hangs or vanishes becomes an error, never an endless wait.
 
 mod error;
 mod jobserver;
 mod link;
 mod local;
 mod record;
+mod run_folder;
 mod transport;
 
 use std::cell::RefCell;
@@ -29,8 +37,9 @@ use crate::jobserver::Jobserver;
 pub use crate::jobserver::surrender_tokens;
 use crate::link::LinkCall;
 pub use crate::link::{LinkResult, Links};
-pub use crate::local::{RunFolder, sibling_program};
+pub use crate::local::sibling_program;
 pub use crate::record::LinkRecord;
+pub use crate::run_folder::RunFolder;
 pub use crate::transport::{Server, Transport};
 
 /// How long a server that refuses the first connection is tried again.

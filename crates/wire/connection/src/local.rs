@@ -3,9 +3,7 @@
 //! Two locks keep it single. A daemon holds `daemon.lock` for as long as it lives. A client holds
 //! `start.lock` while it starts one, so that the others wait for that daemon and start none.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::fs::{File, TryLockError};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -15,60 +13,7 @@ use std::{env, io};
 use kiln_config::Config;
 use kiln_proto::v1;
 
-use crate::{ConnectionError, Transport};
-
-const SOCKET: &str = "socket";
-
-/// The folder of the daemon's socket and locks, which only its owner can enter.
-pub struct RunFolder {
-    path: PathBuf,
-    handle: File,
-}
-
-impl RunFolder {
-    pub fn create(path: &Path) -> io::Result<Self> {
-        if let Some(parent) = path.parent().filter(|_| !path.exists()) {
-            fs::create_dir_all(parent)?;
-            DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-        }
-        Self::open(path)
-    }
-
-    pub fn open(path: &Path) -> io::Result<Self> {
-        let handle = File::open(path)?;
-        let metadata = handle.metadata()?;
-        if metadata.uid() != rustix::process::geteuid().as_raw() {
-            return Err(io::Error::other("it belongs to another user; give each user a KILN_DIR"));
-        }
-        if metadata.mode() & 0o077 != 0 {
-            handle.set_permissions(PermissionsExt::from_mode(0o700))?;
-        }
-        Ok(Self { path: path.into(), handle })
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// A socket's address holds only 107 bytes, so this one goes through the open folder.
-    pub fn socket(&self) -> PathBuf {
-        format!("/proc/self/fd/{}/{SOCKET}", self.handle.as_raw_fd()).into()
-    }
-
-    /// Whether a client could still find the socket by its name.
-    pub fn is_reachable(&self) -> bool {
-        let inode = |path| fs::metadata(path).map(|metadata| metadata.ino()).ok();
-        inode(self.socket()).is_some_and(|own| inode(self.path.join(SOCKET)) == Some(own))
-    }
-
-    pub fn daemon_lock(&self) -> io::Result<File> {
-        self.lock_file("daemon.lock")
-    }
-
-    fn lock_file(&self, name: &str) -> io::Result<File> {
-        File::options().append(true).create(true).open(self.path.join(name))
-    }
-}
+use crate::{ConnectionError, RunFolder, Transport};
 
 /// Another of kiln's programs, which are installed side by side.
 pub fn sibling_program(name: &str) -> io::Result<PathBuf> {
@@ -85,7 +30,7 @@ pub async fn connect_or_start(config: &Config) -> Result<Transport, ConnectionEr
     if let Ok(transport) = Transport::local(&folder).await {
         return Ok(transport);
     }
-    let starting = folder.lock_file("start.lock").map_err(ConnectionError::io(&path))?;
+    let starting = folder.start_lock().map_err(ConnectionError::io(&path))?;
     starting.lock().map_err(ConnectionError::io(&path))?;
     if let Ok(transport) = Transport::local(&folder).await {
         return Ok(transport);

@@ -1,7 +1,7 @@
 //! Loads, stores and atomics, in every address space.
 
-use super::Outcome;
 use super::memory::{Memory, PRIVATE_APERTURE, SHARED_APERTURE, within};
+use super::outcome::Outcome;
 use super::wave::{LANES, SCRATCH_BASE, WAVE_OFFSET, Wave, bit_field, unknown};
 use crate::disassembly::{FLAT_SCRATCH, Instruction, Operand};
 

@@ -2,8 +2,8 @@
 
 use kiln_codeobject::{Argument, Descriptor, Kernel};
 
-use super::Outcome;
 use super::memory::{IMAGE, Memory};
+use super::outcome::Outcome;
 use super::wave::{LANES, SCRATCH_BASE, Stop, WAVE_OFFSET, Wave};
 use crate::disassembly::{Disassembly, EXEC};
 

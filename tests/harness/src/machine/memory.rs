@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kiln_codeobject::{Image, SymbolKind};
 
-use super::Outcome;
+use super::outcome::Outcome;
 
 /// Where the code object is loaded.
 pub const IMAGE: u64 = 0x7f12_0000_0000;

@@ -9,6 +9,7 @@
 mod access;
 mod launch;
 mod memory;
+mod outcome;
 mod scalar;
 mod vector;
 mod wave;
@@ -20,10 +21,8 @@ pub use launch::Grid;
 
 use self::launch::Launch;
 use self::memory::{IMAGE, Memory};
+use self::outcome::Outcome;
 use crate::disassembly::Disassembly;
-
-/// Why the machine stopped.
-type Outcome<T = ()> = Result<T, String>;
 
 /// A variable in which a case's own `__printf_alloc` keeps the last record.
 const PRINTF_RECORD: &str = "printf_record";

@@ -1,6 +1,6 @@
 //! Vector arithmetic.
 
-use super::Outcome;
+use super::outcome::Outcome;
 use super::wave::{Wave, bit_field, compare, unknown};
 use crate::disassembly::Instruction;
 

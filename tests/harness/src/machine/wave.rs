@@ -2,8 +2,8 @@
 
 use kiln_codeobject::Descriptor;
 
-use super::Outcome;
 use super::memory::{IMAGE, Memory, PRIVATE_APERTURE, SHARED_APERTURE};
+use super::outcome::Outcome;
 use crate::disassembly::{Bank, Disassembly, EXEC, FLAT_SCRATCH, Instruction, Operand, VCC};
 
 pub const LANES: usize = 64;

@@ -1,6 +1,6 @@
 //! The fix-ups on IR text. They need no toolchain, so they suit any LLVM's dialect, however old.
 
-use super::TypesDiffer;
+use super::types_differ::TypesDiffer;
 use crate::text::{edit_lines, inside, offset, tokens};
 
 pub fn strip_attribute_groups(text: &str) -> String {

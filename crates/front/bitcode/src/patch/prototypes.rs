@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::TypesDiffer;
+use super::types_differ::TypesDiffer;
 use crate::text::offset;
 
 /// Words before a function's name that are not part of its type.

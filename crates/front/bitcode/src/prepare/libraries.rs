@@ -5,32 +5,12 @@ use std::env;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::Options;
+use super::options::CompileOptions;
 use crate::llvm::on_path;
 use crate::module::{Role, symbols};
 use crate::{Error, Gpu, Llvm, Module};
 
 pub const LIBDEVICE: &str = "nvvm/libdevice/libdevice.10.bc";
-
-/// What the maths libraries may assume.
-#[derive(Clone, Copy, Debug, Default, clap::Args)]
-pub struct Maths {
-    /// Both --finite-math and --unsafe-math
-    #[arg(long)]
-    pub fast_math: bool,
-    /// Let ROCm's maths library assume that there is no NaN or infinity
-    #[arg(long)]
-    pub finite_math: bool,
-    /// Let ROCm's maths library trade accuracy for speed
-    #[arg(long)]
-    pub unsafe_math: bool,
-    /// Flush single-precision denormal numbers to zero
-    #[arg(long)]
-    pub flush_denormals: bool,
-    /// Do not round ROCm's square roots correctly
-    #[arg(long)]
-    pub approximate_sqrt: bool,
-}
 
 /// Beside the toolchain, or else where ROCm or the distribution installs them.
 pub fn find_rocm_libraries(llvm: &Llvm) -> Option<PathBuf> {
@@ -67,7 +47,7 @@ pub fn ptx_feature(llvm: &Llvm, gpu: &Gpu, cuda: &Path) -> Result<Option<String>
 }
 
 /// Users before what they use. Releases differ in which control libraries they have.
-pub fn rocm(options: &Options, gpu: &Gpu, wave64: bool, code_object_version: u32) -> Vec<PathBuf> {
+pub fn rocm(options: &CompileOptions, gpu: &Gpu, wave64: bool, code_object_version: u32) -> Vec<PathBuf> {
     let Some(folder) = &options.rocm_libraries else { return Vec::new() };
     let maths = options.maths;
     let controls = [
@@ -91,7 +71,7 @@ pub fn rocm(options: &Options, gpu: &Gpu, wave64: bool, code_object_version: u32
     names.iter().filter_map(|name| rocm_file(folder, name)).chain(abi).collect()
 }
 
-impl Options {
+impl CompileOptions {
     /// Whether the libraries, if any are linked, know the target.
     pub(crate) fn has_libraries_for(&self, gpu: &Gpu) -> bool {
         let folder = self.rocm_libraries.as_ref().filter(|_| gpu.vendor == crate::Vendor::Amd);

@@ -2,21 +2,17 @@
 
 use std::path::Path;
 use std::process::Stdio;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::Parser;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use kiln_config::Config;
-use kiln_job::{Action, Content, Input, Job, Outcome, Request, Source};
+use kiln_daemon::{DaemonOptions, EmbeddedDaemon};
+use kiln_job::{Action, Content, Input, Job, Outcome, Source};
 use kiln_toolchain::{Memory, Toolchain};
 use tokio::process::Command;
-
-use crate::Options;
-use crate::daemon::Daemon;
-use crate::listen::Network;
 
 const SLOTS: &str = "16";
 
@@ -28,39 +24,34 @@ pub fn jobs_per_second(worker: &Path, bin: &Path, jobs: u32) -> Result<f64> {
     let (folder, scratch) = (tempfile::tempdir()?, tempfile::tempdir_in("/dev/shm")?);
     let in_folder = |name: &str| matches!(name, "KILN_DIR" | "XDG_CONFIG_HOME").then(|| folder.path().into());
     let config = Config::from_sources(&in_folder, folder.path(), None)?;
-    let options = Options::try_parse_from(["kilnd", "--listen", "127.0.0.1:0"])?;
+    let options = DaemonOptions::try_parse_from(["kilnd", "--listen", "127.0.0.1:0"])?;
     let toolchain = Toolchain::discover(bin, None, &Memory::none())?.identity().clone();
 
     tokio::runtime::Runtime::new()?.block_on(async {
-        let network = Network::prepare(&options)?.context("no address")?;
-        let daemon = Arc::new(Daemon::open(config, options)?);
-        let url = format!("http://{}", network.listen(&daemon).await?);
-        tokio::spawn(daemon.scheduler.clone().dispatch());
+        let daemon = EmbeddedDaemon::start(config, options).await?;
+        let url = format!("http://{}", daemon.address);
 
         let mut command = Command::new(worker);
         command.args(["--server", &url, "--slots", SLOTS, "--toolchain"]).arg(bin).stderr(Stdio::null());
         command.env("KILN_DIR", scratch.path()).env("KILN_CONFIG", "/dev/null").env_remove("KILN_TOKEN");
         let mut worker = command.kill_on_drop(true).spawn()?;
-        while daemon.stats().workers.is_empty() {
+        while !daemon.has_workers() {
             ensure!(worker.try_wait()?.is_none(), "the worker ended as it started");
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
 
-        let client = daemon.scheduler.connect(None);
-        let request = |number: u32| {
+        let job = |number: u32| {
             let input = Input { name: "file".into(), content: Content::in_memory(number.to_string().into()) };
             let action = Action::Programs(Vec::new());
-            let job = Job {
+            Job {
                 toolchain: toolchain.clone(),
                 action,
                 outputs: vec![input.name.clone()],
                 inputs: vec![input],
-            };
-            Request { job, label: String::new(), estimate: Duration::ZERO, client: client.id.0 }
+            }
         };
         let started = Instant::now();
-        let mut runs: FuturesUnordered<_> =
-            (0..jobs).map(|number| daemon.executor.execute(request(number))).collect();
+        let mut runs: FuturesUnordered<_> = (0..jobs).map(|number| daemon.execute(job(number))).collect();
         while let Some(outcome) = runs.next().await {
             let ran =
                 matches!(outcome?, Outcome::Success(success) if matches!(success.source, Source::Ran(_)));

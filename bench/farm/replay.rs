@@ -4,12 +4,10 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::time::Duration;
 
+use kiln_daemon::{ClientId, Decision, JobId, JobSpec, Place, Policy, WorkerId, WorkerKind};
 use kiln_digest::Digest;
 use kiln_job::ToolchainId;
 use kiln_link::{TargetReport, Timing};
-
-use super::policy::{Decision, Policy, WorkerId, WorkerKind};
-use super::queue::{ClientId, JobId, JobSpec, Place};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Replay {

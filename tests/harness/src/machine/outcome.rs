@@ -1,0 +1,4 @@
+//! How a step of the machine ends.
+
+/// Why the machine stopped.
+pub type Outcome<T = ()> = Result<T, String>;
