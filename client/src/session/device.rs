@@ -169,7 +169,7 @@ impl Session {
             return Exit::SUCCESS;
         }
         let complaints: Vec<_> = match kiln_inspect::budget::check(code_object, &budgets) {
-            Ok(violations) => violations.iter().map(ToString::to_string).collect(),
+            Ok(findings) => findings.violations.iter().map(ToString::to_string).collect(),
             Err(_) if budgets.is_empty() => Vec::new(),
             Err(error) => vec![format!("cannot check the budgets: {error}")],
         };

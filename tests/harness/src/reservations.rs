@@ -51,7 +51,7 @@ fn disagreements(code: &DeviceCode, kernel: &Kernel, descriptor: &Descriptor) ->
             "arguments' size",
             descriptor.argument_bytes.next_multiple_of(4) == kernel.argument_bytes.next_multiple_of(4),
         ),
-        ("VGPRs", allocated_vgprs(code, kernel, descriptor) >= resources.vgprs),
+        ("VGPRs", allocated_vgprs(code, kernel, descriptor) >= resources.vector_registers),
     ]
     .into_iter()
     .filter(|(_, agree)| !agree)
@@ -75,7 +75,7 @@ fn shortfalls(
 ) -> Vec<String> {
     let calls = code.function(kernel).is_some_and(|function| function.makes_calls);
     let reached = if calls { code.image.reach(descriptor.entry) } else { [descriptor.entry].into() };
-    let mut vgprs = allocated_vgprs(code, kernel, descriptor).min(kernel.resources.vgprs);
+    let mut vgprs = allocated_vgprs(code, kernel, descriptor).min(kernel.resources.vector_registers);
     let mut agprs = vgprs;
     if has_unified_registers(code) {
         (vgprs, agprs) = (vgprs.min(descriptor.first_agpr()), vgprs.saturating_sub(descriptor.first_agpr()));

@@ -6,71 +6,94 @@ use std::collections::HashMap;
 
 use object::read::elf::SectionHeader;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
-use rmpv::Value;
+use serde::Deserialize;
 
 use crate::elf::{self, File};
-use crate::{Argument, CodeObject, Kernel, PrintfFormat, ReadError, Resources, Vendor};
+use crate::{Argument, CodeObject, Descriptor, Kernel, PrintfFormat, ReadError, Resources, Vendor};
 
 const METADATA_NOTE: u32 = 32;
 const METADATA_DEPTH: usize = 32;
 
-/// A kernel descriptor.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Descriptor {
-    pub lds_bytes: u32,
-    pub scratch_bytes: u32,
-    pub argument_bytes: u32,
-    /// The address of the first instruction.
-    pub entry: u64,
-    /// `COMPUTE_PGM_RSRC1` to `3`.
-    pub program_resources: [u32; 3],
-    /// Which user SGPRs are set up, the wave size, and whether the stack is dynamic.
-    pub properties: u16,
-    /// How many arguments' words are preloaded into SGPRs, and from where.
-    pub preload: u16,
+/// Text is borrowed as bytes, since a symbol need not be UTF-8.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Metadata<'a> {
+    #[serde(rename = "amdhsa.target")]
+    target: &'a str,
+    #[serde(rename = "amdhsa.kernels", borrow)]
+    kernels: Vec<KernelMetadata<'a>>,
+    #[serde(rename = "amdhsa.printf", borrow)]
+    printf: Vec<&'a [u8]>,
 }
 
-impl Descriptor {
-    fn parse(bytes: &[u8], address: u64) -> Option<Self> {
-        let word = |at| elf::word(bytes, at);
-        Some(Self {
-            lds_bytes: word(0)?,
-            scratch_bytes: word(4)?,
-            argument_bytes: word(8)?,
-            entry: address.wrapping_add(elf::little_endian(bytes, 16, 8)?),
-            program_resources: [word(48)?, word(52)?, word(44)?],
-            properties: word(56)? as u16,
-            preload: (word(56)? >> 16) as u16,
-        })
-    }
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct KernelMetadata<'a> {
+    #[serde(rename = ".name")]
+    name: &'a [u8],
+    #[serde(rename = ".symbol")]
+    symbol: &'a [u8],
+    #[serde(rename = ".kind", borrow)]
+    kind: Option<&'a [u8]>,
+    #[serde(rename = ".args", borrow)]
+    arguments: Vec<ArgumentMetadata<'a>>,
+    #[serde(rename = ".kernarg_segment_size")]
+    argument_bytes: u32,
+    #[serde(rename = ".max_flat_workgroup_size")]
+    max_work_group_size: u32,
+    #[serde(rename = ".reqd_workgroup_size")]
+    required_work_group_size: Option<[u32; 3]>,
+    #[serde(rename = ".wavefront_size")]
+    wave_size: u32,
+    #[serde(rename = ".vgpr_count")]
+    vector_registers: u32,
+    #[serde(rename = ".agpr_count")]
+    agprs: u32,
+    #[serde(rename = ".sgpr_count")]
+    sgprs: u32,
+    #[serde(rename = ".vgpr_spill_count")]
+    vgpr_spills: u32,
+    #[serde(rename = ".sgpr_spill_count")]
+    sgpr_spills: u32,
+    #[serde(rename = ".group_segment_fixed_size")]
+    lds_bytes: u32,
+    #[serde(rename = ".private_segment_fixed_size")]
+    scratch_bytes: u64,
+    #[serde(rename = ".uses_dynamic_stack")]
+    dynamic_stack: Flag,
+}
 
-    /// Vector registers, in granules whose size depends on the processor.
-    pub fn vgpr_granules(&self) -> u32 {
-        (self.program_resources[0] & 0x3f) + 1
-    }
+/// LLVM writes a boolean, or a number where it works the value out as an expression.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Flag {
+    Boolean(bool),
+    Number(u64),
+}
 
-    /// Only meaningful before gfx10.
-    pub fn sgprs(&self) -> u32 {
-        ((self.program_resources[0] >> 6 & 0xf) + 1) * 8
+impl Default for Flag {
+    fn default() -> Self {
+        Self::Boolean(false)
     }
+}
 
-    /// Where AGPRs begin, on processors whose VGPRs and AGPRs share one file.
-    pub fn first_agpr(&self) -> u32 {
-        ((self.program_resources[2] & 0x3f) + 1) * 4
-    }
-
-    /// Rounding, denormals, clamping and IEEE mode, which change what instructions compute.
-    pub fn float_mode(&self) -> u32 {
-        self.program_resources[0] & 0x04af_f000
-    }
-
-    pub fn has_scratch(&self) -> bool {
-        self.program_resources[1] & 1 != 0
-    }
-
-    pub fn dynamic_stack(&self) -> bool {
-        self.properties & 1 << 11 != 0
-    }
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ArgumentMetadata<'a> {
+    #[serde(rename = ".value_kind")]
+    kind: &'a [u8],
+    #[serde(rename = ".offset")]
+    offset: u32,
+    #[serde(rename = ".size")]
+    size: u32,
+    #[serde(rename = ".name", borrow)]
+    name: Option<&'a [u8]>,
+    #[serde(rename = ".type_name", borrow)]
+    type_name: Option<&'a [u8]>,
+    #[serde(rename = ".address_space", borrow)]
+    address_space: Option<&'a [u8]>,
+    #[serde(rename = ".access", borrow)]
+    access: Option<&'a [u8]>,
 }
 
 pub(crate) fn read(file: &File) -> Result<CodeObject, ReadError> {
@@ -89,12 +112,11 @@ pub(crate) fn read(file: &File) -> Result<CodeObject, ReadError> {
         metadata_notes: notes.len(),
     };
     for note in &notes {
-        if let Some((_, target)) = note["amdhsa.target"].as_str().and_then(|id| id.split_once("--")) {
+        if let Some((_, target)) = note.target.split_once("--") {
             object.target = target.into();
         }
-        object.kernels.extend(list(&note["amdhsa.kernels"]).iter().map(|map| kernel(map, &descriptors)));
-        for entry in list(&note["amdhsa.printf"]) {
-            let entry = text(entry).unwrap_or_default();
+        object.kernels.extend(note.kernels.iter().map(|metadata| kernel(metadata, &descriptors)));
+        for entry in note.printf.iter().copied().map(elf::text) {
             let format = PrintfFormat::parse(&entry);
             object.printf_formats.push(format.ok_or(ReadError::Damaged(format!("printf format {entry:?}")))?);
         }
@@ -102,22 +124,24 @@ pub(crate) fn read(file: &File) -> Result<CodeObject, ReadError> {
     Ok(object)
 }
 
-fn metadata_notes(file: &File) -> Result<Vec<Value>, ReadError> {
+fn metadata_notes<'a>(file: &File<'a>) -> Result<Vec<Metadata<'a>>, ReadError> {
     let mut maps = Vec::new();
     for section in file.elf_section_table().iter() {
         let Some(mut notes) = section.notes(LittleEndian, file.data())? else { continue };
         while let Some(note) = notes.next()? {
             if note.name() == b"AMDGPU" && note.n_type(LittleEndian).0 == METADATA_NOTE {
-                maps.push(rmpv::decode::read_value_with_max_depth(&mut note.desc(), METADATA_DEPTH)?);
+                let mut reader = rmp_serde::Deserializer::from_read_ref(note.desc());
+                reader.set_max_depth(METADATA_DEPTH);
+                maps.push(Metadata::deserialize(&mut reader)?);
             }
         }
     }
     Ok(maps)
 }
 
-fn descriptors<'a>(file: &File<'a>) -> HashMap<&'a str, Descriptor> {
+fn descriptors<'a>(file: &File<'a>) -> HashMap<&'a [u8], Descriptor> {
     let descriptor = |symbol: object::read::elf::ElfSymbol64<'a, '_, LittleEndian>| {
-        let name = symbol.name().ok().filter(|name| name.ends_with(".kd"))?;
+        let name = symbol.name_bytes().ok().filter(|name| name.ends_with(b".kd"))?;
         let section = file.section_by_index(symbol.section_index()?).ok()?;
         let bytes = section.data_range(symbol.address(), 64).ok()??;
         Some((name, Descriptor::parse(bytes, symbol.address())?))
@@ -128,54 +152,40 @@ fn descriptors<'a>(file: &File<'a>) -> HashMap<&'a str, Descriptor> {
     symbols.filter_map(descriptor).collect()
 }
 
-fn kernel(map: &Value, descriptors: &HashMap<&str, Descriptor>) -> Kernel {
-    let figure = |key| number(&map[key]).unwrap_or(0);
+fn kernel(metadata: &KernelMetadata, descriptors: &HashMap<&[u8], Descriptor>) -> Kernel {
     let (hidden_arguments, arguments) =
-        list(&map[".args"]).iter().map(argument).partition(|argument| argument.kind.starts_with("hidden_"));
-    let required: Vec<_> = list(&map[".reqd_workgroup_size"]).iter().filter_map(number).collect();
+        metadata.arguments.iter().map(argument).partition(|argument| argument.kind.starts_with("hidden_"));
     Kernel {
-        name: text(&map[".name"]).unwrap_or_default(),
+        name: elf::text(metadata.name),
         arguments,
         hidden_arguments,
-        argument_bytes: figure(".kernarg_segment_size"),
-        max_work_group_size: figure(".max_flat_workgroup_size"),
-        required_work_group_size: required.try_into().ok(),
-        wave_size: figure(".wavefront_size"),
-        role: text(&map[".kind"]).filter(|kind| kind != "normal"),
+        argument_bytes: metadata.argument_bytes,
+        max_work_group_size: metadata.max_work_group_size,
+        required_work_group_size: metadata.required_work_group_size,
+        wave_size: metadata.wave_size,
+        role: metadata.kind.map(elf::text).filter(|kind| kind != "normal"),
         resources: Resources {
-            vgprs: figure(".vgpr_count"),
-            agprs: figure(".agpr_count"),
-            sgprs: figure(".sgpr_count"),
-            vgpr_spills: Some(figure(".vgpr_spill_count")),
-            sgpr_spills: Some(figure(".sgpr_spill_count")),
-            lds_bytes: figure(".group_segment_fixed_size"),
-            scratch_bytes: figure(".private_segment_fixed_size"),
-            dynamic_stack: map[".uses_dynamic_stack"].as_bool().unwrap_or(false),
+            vector_registers: metadata.vector_registers,
+            agprs: metadata.agprs,
+            sgprs: metadata.sgprs,
+            vgpr_spills: Some(metadata.vgpr_spills),
+            sgpr_spills: Some(metadata.sgpr_spills),
+            lds_bytes: metadata.lds_bytes,
+            scratch_bytes: metadata.scratch_bytes.try_into().unwrap_or(u32::MAX),
+            dynamic_stack: matches!(metadata.dynamic_stack, Flag::Boolean(true) | Flag::Number(1..)),
         },
-        descriptor: map[".symbol"].as_str().and_then(|symbol| descriptors.get(symbol).copied()),
+        descriptor: descriptors.get(metadata.symbol).copied(),
     }
 }
 
-fn argument(map: &Value) -> Argument {
+fn argument(metadata: &ArgumentMetadata) -> Argument {
     Argument {
-        kind: text(&map[".value_kind"]).unwrap_or_default(),
-        offset: number(&map[".offset"]).unwrap_or(0),
-        size: number(&map[".size"]).unwrap_or(0),
-        name: text(&map[".name"]),
-        type_name: text(&map[".type_name"]),
-        address_space: text(&map[".address_space"]),
-        access: text(&map[".access"]),
+        kind: elf::text(metadata.kind),
+        offset: metadata.offset,
+        size: metadata.size,
+        name: metadata.name.map(elf::text),
+        type_name: metadata.type_name.map(elf::text),
+        address_space: metadata.address_space.map(elf::text),
+        access: metadata.access.map(elf::text),
     }
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn number(value: &Value) -> Option<u32> {
-    value.as_u64().map(|number| number.try_into().unwrap_or(u32::MAX))
-}
-
-fn text(value: &Value) -> Option<String> {
-    value.as_slice().map(elf::text)
 }

@@ -26,6 +26,14 @@ pub struct Kernel {
     pub descriptor: Option<Descriptor>,
 }
 
+impl Kernel {
+    /// The most work-items that the kernel says it can be launched with.
+    pub fn largest_work_group(&self) -> u32 {
+        let product = |shape: [u32; 3]| shape.into_iter().fold(1, u32::saturating_mul);
+        self.required_work_group_size.map_or(self.max_work_group_size, product)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Argument {
     /// AMD's value kind, such as `global_buffer`, `by_value`, `image` or `sampler`.
@@ -42,8 +50,10 @@ pub struct Argument {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Resources {
-    /// Vector registers, AGPRs included; on NVIDIA, a thread's registers.
-    pub vgprs: u32,
+    /// What a lane takes of the register file: VGPRs and AGPRs together, or the greater where each
+    /// has a file of its own. On NVIDIA, a thread's registers.
+    #[serde(rename = "vgprs")]
+    pub vector_registers: u32,
     pub agprs: u32,
     pub sgprs: u32,
     /// Cubins do not record spills.

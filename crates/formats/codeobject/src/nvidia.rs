@@ -48,7 +48,7 @@ pub(crate) fn read(file: &File) -> Result<CodeObject, ReadError> {
         let mut kernel = interface(&attributes_in(&format!(".nv.info.{name}"))?);
         let figure = |attribute| figures.get(&(attribute, symbol.index().0)).copied().unwrap_or(0);
         let resources = &mut kernel.resources;
-        resources.vgprs = figure(REGISTER_COUNT);
+        resources.vector_registers = figure(REGISTER_COUNT);
         resources.lds_bytes =
             shared.saturating_sub(if architecture >= 90 { RESERVED_SHARED_BYTES } else { 0 });
         resources.dynamic_stack = figure(MIN_STACK_SIZE) == u32::MAX;

@@ -1,6 +1,6 @@
 //! What each processor has, and so how many waves of a kernel it can hold at once.
 
-use crate::Kernel;
+use crate::{Excess, Kernel};
 
 const KIB: u32 = 1024;
 
@@ -13,11 +13,11 @@ pub enum Processor {
 }
 
 /// The most that one kernel can have.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limits {
-    pub lds_bytes: u32,
-    pub scratch_bytes: u32,
-    pub argument_bytes: u32,
+struct Limits {
+    sgprs: u32,
+    lds_bytes: u32,
+    scratch_bytes: u32,
+    argument_bytes: u32,
 }
 
 /// An AMD SIMD, or an NVIDIA multiprocessor.
@@ -62,25 +62,30 @@ impl Processor {
         matches!(self, Self::Amd { generation: 9, model: 0x0a | 0x40.. })
     }
 
-    pub fn limits(self) -> Limits {
+    fn limits(self, wave_size: u32) -> Limits {
         match self {
             Self::Amd { generation, model } => Limits {
+                sgprs: match generation {
+                    ..=7 => 104,
+                    8 | 9 => 112,
+                    _ => 128,
+                },
                 lds_bytes: match (generation, model) {
                     (6, _) => 32 * KIB,
                     (9, 0x50..) => 160 * KIB,
                     (12, 0x50..) => 320 * KIB,
                     _ => 64 * KIB,
                 },
-                // The largest scratch size of a wave, over the narrowest wave.
+                // A wave's largest scratch size is shared by its lanes.
                 scratch_bytes: match generation {
-                    ..=9 => 0x1fff * KIB / 64,
-                    10 => 0x1fff * KIB / 32,
-                    11 => 0x7fff * 256 / 32,
-                    _ => 0x3ffff * 256 / 32,
-                },
+                    ..=10 => 0x1fff * KIB,
+                    11 => 0x7fff * 256,
+                    _ => 0x3ffff * 256,
+                } / wave_size.max(32),
                 argument_bytes: 4 * KIB,
             },
             Self::Nvidia(number) => Limits {
+                sgprs: 0,
                 lds_bytes: 48 * KIB,
                 scratch_bytes: 512 * KIB,
                 argument_bytes: if number >= 70 { 32764 } else { 4 * KIB },
@@ -121,7 +126,7 @@ impl Processor {
                     }
                 };
                 let lds_bytes =
-                    self.limits().lds_bytes.max(if generation >= 10 { 128 * KIB } else { 64 * KIB });
+                    self.limits(wave_size).lds_bytes.max(if generation >= 10 { 128 * KIB } else { 64 * KIB });
                 Core { waves, registers, register_files: 1, lds_bytes, lds_sharers: 4 }
             }
             Self::Nvidia(number) => {
@@ -148,13 +153,55 @@ impl Processor {
         10 - steps.iter().filter(|&&step| sgprs > step).count() as u32
     }
 
+    /// The vector registers that each wave can have while a whole work-group is resident.
+    fn register_limit(self, kernel: &Kernel) -> u32 {
+        let register_files = match self {
+            Self::Amd { generation: 12, model: 0x50.. } => 4,
+            Self::Amd { generation: 10.., .. } if kernel.descriptor.is_some_and(|d| !d.spans_two_units()) => {
+                2
+            }
+            // A cubin that names no bound gets 1,024 here, but only promises what its registers allow.
+            Self::Nvidia(_) if kernel.largest_work_group() >= 1024 => return u32::MAX,
+            _ => 4,
+        };
+        let waves = kernel.largest_work_group().div_ceil(kernel.wave_size.max(1)).div_ceil(register_files);
+        let granule = self.register_granule(kernel.wave_size);
+        self.core(kernel.wave_size).registers / waves.max(1) / granule * granule
+    }
+
+    pub fn excesses(self, kernel: &Kernel) -> Vec<Excess> {
+        let (limits, resources) = (self.limits(kernel.wave_size), &kernel.resources);
+        let work_items = kernel.largest_work_group();
+        let arguments = kernel.arguments.last().map_or(0, |last| last.offset.saturating_add(last.size));
+        let over =
+            |used, limit, excess: &dyn Fn(u32, u32) -> Excess| (used > limit).then(|| excess(used, limit));
+        [
+            over(resources.vector_registers, self.register_limit(kernel), &|used, limit| {
+                Excess::VectorRegisters { used, limit, work_items }
+            }),
+            over(resources.sgprs, limits.sgprs, &|used, limit| Excess::Sgprs { used, limit }),
+            over(resources.lds_bytes, limits.lds_bytes, &|used, limit| Excess::Lds { used, limit }),
+            over(resources.scratch_bytes, limits.scratch_bytes, &|used, limit| Excess::Scratch {
+                used,
+                limit,
+            }),
+            over(arguments, limits.argument_bytes, &|used, limit| Excess::Arguments { used, limit }),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
+    }
+
     /// Waves for each SIMD (AMD), or warps for each multiprocessor (NVIDIA), with the largest
-    /// work-group that the kernel allows and no dynamic LDS.
+    /// work-group that the kernel allows and no dynamic LDS. 0 if that can't launch.
     pub fn occupancy(self, kernel: &Kernel) -> u32 {
+        if self.excesses(kernel).iter().any(Excess::prevents_launch) {
+            return 0;
+        }
         let (core, resources) = (self.core(kernel.wave_size), &kernel.resources);
         let granule = self.register_granule(kernel.wave_size);
-        let by_registers =
-            core.registers / granule / resources.vgprs.max(1).div_ceil(granule) * core.register_files;
+        let by_registers = core.registers / granule / resources.vector_registers.max(1).div_ceil(granule)
+            * core.register_files;
         let reserved = if matches!(self, Self::Nvidia(80..)) { KIB } else { 0 };
         let by_lds = match resources.lds_bytes {
             0 => u32::MAX,
@@ -165,5 +212,48 @@ impl Processor {
             }
         };
         core.waves.min(by_registers).min(by_lds).min(self.waves_by_sgprs(resources.sgprs)).max(1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Descriptor, Resources};
+
+    fn kernel(work_items: u32, wave_size: u32, vector_registers: u32) -> Kernel {
+        let resources = Resources { vector_registers, ..Resources::default() };
+        Kernel { max_work_group_size: work_items, wave_size, resources, ..Kernel::default() }
+    }
+
+    #[test]
+    fn a_work_group_must_fit_the_register_files() {
+        for (target, work_items, wave_size, most) in [
+            ("gfx906", 1024, 64, 64),
+            ("gfx906", 768, 64, 84),
+            ("gfx942", 1024, 64, 128),
+            ("gfx90a", 256, 64, 512),
+            ("gfx1030", 1024, 32, 128),
+            ("gfx1100", 1024, 32, 192),
+            ("gfx1100", 1024, 64, 192),
+            ("sm_90", 512, 32, 128),
+        ] {
+            let occupancy =
+                |used| Processor::named(target).unwrap().occupancy(&kernel(work_items, wave_size, used));
+            assert!(occupancy(most) > 0 && occupancy(most + 1) == 0, "{target}, {work_items} work-items");
+        }
+    }
+
+    #[test]
+    fn one_compute_unit_has_half_the_registers() {
+        let confined = Kernel { descriptor: Some(Descriptor::default()), ..kernel(1024, 32, 65) };
+        assert_eq!(
+            Processor::named("gfx1030").unwrap().excesses(&confined),
+            [Excess::VectorRegisters { used: 65, limit: 64, work_items: 1024 }]
+        );
+    }
+
+    #[test]
+    fn a_cubin_with_no_bound_may_be_launched_with_fewer_threads() {
+        assert_eq!(Processor::Nvidia(90).occupancy(&kernel(1024, 32, 255)), 8);
     }
 }

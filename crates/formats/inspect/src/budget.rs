@@ -3,19 +3,37 @@
 //! The compiler refuses most kernels that exceed a limit. One that it lets through is an error
 //! only for a user who has set a budget, since kiln must not break a link that stock completes.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
+use anyhow::Result;
 use kiln_codeobject::{CodeObject, Kernel, ReadError};
 use kiln_config::Budget;
 
+use crate::find::code_objects_in;
 use crate::text::{demangle, printable, readable};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Each is listed once, however many code objects it was found in.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Findings {
+    pub violations: BTreeSet<Violation>,
+    pub unchecked: BTreeSet<Unchecked>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Violation {
-    pub kernel: String,
     pub target: String,
+    pub kernel: String,
     /// Completes a sentence about the kernel, with the figure and the limit.
     pub excess: String,
+}
+
+/// A demand that may or may not be met.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unchecked {
+    Spills { pattern: String, target: String },
+    Occupancy { pattern: String, target: String },
+    OldCodeObject { pattern: String, version: u32 },
 }
 
 impl fmt::Display for Violation {
@@ -24,51 +42,92 @@ impl fmt::Display for Violation {
     }
 }
 
-/// Every limit and budget that a kernel of `code_object` exceeds. It reads only the metadata.
-pub fn check(code_object: &[u8], budgets: &[Budget]) -> Result<Vec<Violation>, ReadError> {
-    let object = CodeObject::read(code_object)?;
-    let mut violations = Vec::new();
-    for kernel in &object.kernels {
-        let excesses = over_limits(&object, kernel).into_iter().chain(over_budgets(&object, kernel, budgets));
-        let violation =
-            |excess| Violation { kernel: kernel.name.clone(), target: object.target.clone(), excess };
-        violations.extend(excesses.map(violation));
+impl fmt::Display for Unchecked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&printable(&match self {
+            Self::Spills { pattern, target } => format!(
+                "`no_spills` in the budget for `{pattern}` can't be checked on {target}: a cubin does not record spills"
+            ),
+            Self::Occupancy { pattern, target } => format!(
+                "`min_occupancy` in the budget for `{pattern}` can't be checked on {target}: kiln does not know that processor"
+            ),
+            Self::OldCodeObject { pattern, version } => format!(
+                "the budget for `{pattern}` can't be checked in a code object of version {version}"
+            ),
+        }))
     }
-    Ok(violations)
 }
 
-pub(crate) fn over_limits(object: &CodeObject, kernel: &Kernel) -> Vec<String> {
-    let Some(limits) = object.processor().map(|processor| processor.limits()) else { return Vec::new() };
-    let arguments = kernel.arguments.last().map_or(0, |last| last.offset.saturating_add(last.size));
-    [
-        ("LDS", kernel.resources.lds_bytes, limits.lds_bytes),
-        ("scratch", kernel.resources.scratch_bytes, limits.scratch_bytes),
-        ("arguments", arguments, limits.argument_bytes),
-    ]
-    .into_iter()
-    .filter(|(_, used, limit)| used > limit)
-    .map(|(what, used, limit)| format!("has {used} bytes of {what}; the limit is {limit}"))
-    .collect()
+/// Every limit and budget that a kernel in `file` exceeds. `file` is any output of a link, and need
+/// not have device code. Bitcode is judged later, in what it is linked into.
+pub fn check(file: &[u8], budgets: &[Budget]) -> Result<Findings> {
+    let mut findings = Findings::default();
+    for embedded in code_objects_in(file)? {
+        match CodeObject::read(&embedded.bytes) {
+            Ok(object) => {
+                findings.violations.extend(violations_of_limits(&object));
+                object.kernels.iter().for_each(|kernel| findings.apply(budgets, &object, kernel));
+            }
+            Err(ReadError::Version(version)) => findings.unchecked.extend(
+                budgets
+                    .iter()
+                    .map(|budget| Unchecked::OldCodeObject { pattern: budget.kernel.clone(), version }),
+            ),
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(findings)
 }
 
-fn over_budgets(object: &CodeObject, kernel: &Kernel, budgets: &[Budget]) -> Vec<String> {
-    let mut excesses = Vec::new();
-    if budgets.is_empty() {
-        return excesses;
-    }
-    let names = [kernel.name.clone(), demangle(&kernel.name), bare_name(&kernel.name).unwrap_or_default()];
-    for budget in budgets.iter().filter(|budget| names.iter().any(|name| budget.covers(name))) {
-        let pattern = printable(&budget.kernel);
-        if let Some(spills @ 1..) = kernel.resources.spills().filter(|_| budget.no_spills) {
-            excesses.push(format!("spills {spills} registers; the budget for `{pattern}` allows 0"));
+/// Every limit that a kernel of one bare code object exceeds. It reads only the metadata.
+pub fn over_limits(code_object: &[u8]) -> Result<Vec<Violation>, ReadError> {
+    Ok(violations_of_limits(&CodeObject::read(code_object)?).collect())
+}
+
+fn violations_of_limits(object: &CodeObject) -> impl Iterator<Item = Violation> {
+    object.kernels.iter().flat_map(move |kernel| {
+        object.excesses(kernel).into_iter().map(move |excess| violation(object, kernel, excess.to_string()))
+    })
+}
+
+fn violation(object: &CodeObject, kernel: &Kernel, excess: String) -> Violation {
+    Violation { target: object.target.clone(), kernel: kernel.name.clone(), excess }
+}
+
+impl Findings {
+    fn apply(&mut self, budgets: &[Budget], object: &CodeObject, kernel: &Kernel) {
+        if budgets.is_empty() {
+            return;
         }
-        if let (Some(occupancy), Some(least)) = (object.occupancy(kernel), budget.min_occupancy)
-            && occupancy < least
-        {
-            excesses.push(format!("has occupancy {occupancy}; the budget for `{pattern}` asks for {least}"));
+        let names =
+            [kernel.name.clone(), demangle(&kernel.name), bare_name(&kernel.name).unwrap_or_default()];
+        for budget in budgets.iter().filter(|budget| names.iter().any(|name| budget.covers(name))) {
+            let (pattern, target) = (printable(&budget.kernel), &object.target);
+            let mut excesses = Vec::new();
+            match budget.no_spills.then(|| kernel.resources.spills()) {
+                None | Some(Some(0)) => {}
+                Some(Some(spills)) => {
+                    excesses.push(format!("spills {spills} registers; the budget for `{pattern}` allows 0"));
+                }
+                Some(None) => {
+                    self.unchecked
+                        .insert(Unchecked::Spills { pattern: pattern.clone(), target: target.clone() });
+                }
+            }
+            match (budget.min_occupancy, object.occupancy(kernel)) {
+                (Some(least), Some(occupancy)) if occupancy < least => {
+                    excesses.push(format!(
+                        "has occupancy {occupancy}; the budget for `{pattern}` asks for {least}"
+                    ));
+                }
+                (Some(_), None) => {
+                    self.unchecked.insert(Unchecked::Occupancy { pattern, target: target.clone() });
+                }
+                _ => {}
+            }
+            self.violations.extend(excesses.into_iter().map(|excess| violation(object, kernel, excess)));
         }
     }
-    excesses
 }
 
 /// `solver::step<float>` for `void solver::step<float>(float*)`.

@@ -1,12 +1,12 @@
 //! Compares the GPU code of two links of one program.
 //!
 //! Instructions and resources may differ, since the optimiser sees other company. A *fault* is a
-//! difference that the host can see, a loss of occupancy, or a kernel that reserves less than the
-//! same code did before.
+//! difference that the host can see, a loss of occupancy, a kernel that can't launch, or one that
+//! reserves less than the same code did before.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kiln_codeobject::{Kernel, Resources, Symbol, SymbolKind, Vendor};
+use kiln_codeobject::{Excess, Kernel, Resources, Symbol, SymbolKind, Vendor};
 use serde::Serialize;
 
 use crate::DeviceCode;
@@ -263,7 +263,10 @@ fn interface_faults(old: &Kernel, new: &Kernel) -> Vec<String> {
 
 fn resource_faults([old, new]: &[Side; 2], kernel: &KernelComparison) -> Vec<String> {
     let mut faults = Vec::new();
-    if let (Some(before), Some(after)) = (kernel.old.occupancy, kernel.new.occupancy)
+    let also = if kernel.old.occupancy == Some(0) { " on either side" } else { "" };
+    let excesses = new.code.object.excesses(new.kernel).into_iter().filter(Excess::prevents_launch);
+    faults.extend(excesses.map(|excess| format!("it can't launch{also}: it {excess}")));
+    if let (Some(before), Some(after @ 1..)) = (kernel.old.occupancy, kernel.new.occupancy)
         && after < before
     {
         faults.push(format!("occupancy fell from {before} to {after}"));
@@ -282,11 +285,11 @@ fn resource_faults([old, new]: &[Side; 2], kernel: &KernelComparison) -> Vec<Str
     // For a callee that it can't name, the compiler assumes the worst in the module. And ptxas
     // may round a small kernel up to the least that its calling convention allows.
     let is_rounded_up = old.code.object.vendor == Vendor::Nvidia
-        && before.vgprs == LEAST_NVIDIA_REGISTERS
+        && before.vector_registers == LEAST_NVIDIA_REGISTERS
         && old.code.function(old.kernel).is_some_and(|function| !function.makes_calls);
     if !before.dynamic_stack && !is_rounded_up {
         reserved.extend([
-            ("VGPRs", before.vgprs, after.vgprs),
+            ("VGPRs", before.vector_registers, after.vector_registers),
             ("AGPRs", before.agprs, after.agprs),
             ("SGPRs", before.sgprs, after.sgprs),
             ("bytes of scratch", before.scratch_bytes, after.scratch_bytes),

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::listing::{registers, scratch};
-use crate::text::{Table, count, or_dash, printable};
+use crate::text::{Table, count, occupancy, or_dash, printable};
 use crate::{Comparison, Figures, KernelComparison, TargetComparison};
 
 pub(crate) struct ComparisonText<'a> {
@@ -55,7 +55,7 @@ fn row(kernel: &KernelComparison) -> [String; 8] {
         both(|figures| or_dash(figures.resources.spills())),
         both(|figures| figures.resources.lds_bytes.to_string()),
         both(|figures| scratch(&figures.resources)),
-        both(|figures| or_dash(figures.occupancy)),
+        both(|figures| occupancy(figures.occupancy)),
         match kernel.identical_instructions {
             true => "identical".into(),
             false => format!("{} -> {} B", kernel.old.code_bytes, kernel.new.code_bytes),

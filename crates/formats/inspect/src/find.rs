@@ -13,6 +13,7 @@ use crate::fatbin;
 
 /// The sections of host files in which runtimes look for device code.
 const SECTIONS: [&[u8]; 4] = [b".hip_fatbin", b".nv_fatbin", b"__nv_relfatbin", binary::SECTION];
+const ELF: &[u8] = b"\x7fELF";
 const DEEPEST_NESTING: u32 = 8;
 
 pub struct Found {
@@ -47,6 +48,17 @@ pub fn find(path: &Path) -> Result<Found> {
         (true, false) => bail!("{} holds no AMD or NVIDIA code object", path.display()),
         (false, _) => Ok(found),
     }
+}
+
+/// The code objects in a file that is in memory, if it has any.
+pub(crate) fn code_objects_in(file: &[u8]) -> Result<Vec<Embedded>> {
+    let mut found = Found { path: PathBuf::new(), code_objects: Vec::new(), saw_bitcode: false };
+    // A program may be large, so only its device code is copied.
+    let is_host_file = file.starts_with(ELF) && Vendor::of(file).is_none();
+    for part in if is_host_file { device_sections(file)? } else { vec![file] } {
+        found.search(&Bytes::copy_from_slice(part), "", 0)?;
+    }
+    Ok(found.code_objects)
 }
 
 impl Found {
@@ -85,23 +97,26 @@ impl Found {
             binary::read(bytes)?.into_iter().map(|image| (label(&image), image.data)).collect()
         } else if bytes.starts_with(fatbin::MAGIC) {
             fatbin::cubins(bytes)?.into_iter().map(unlabelled).collect()
-        } else if bytes.starts_with(b"\x7fELF") {
-            device_sections(bytes).context("damaged ELF file")?.into_iter().map(unlabelled).collect()
+        } else if bytes.starts_with(ELF) {
+            device_sections(bytes)?.into_iter().map(|part| unlabelled(bytes.slice_ref(part))).collect()
         } else {
             Vec::new()
         })
     }
 }
 
-fn device_sections(bytes: &Bytes) -> object::Result<Vec<Bytes>> {
-    let mut parts = Vec::new();
-    for section in object::File::parse(&**bytes)?.sections() {
-        let name = section.name_bytes()?;
-        if SECTIONS.iter().chain([&bundle::MAGIC]).any(|known| name.starts_with(known)) {
-            parts.push(bytes.slice_ref(section.data()?));
+fn device_sections(bytes: &[u8]) -> Result<Vec<&[u8]>> {
+    let read = || -> object::Result<_> {
+        let mut parts = Vec::new();
+        for section in object::File::parse(bytes)?.sections() {
+            let name = section.name_bytes()?;
+            if SECTIONS.iter().chain([&bundle::MAGIC]).any(|known| name.starts_with(known)) {
+                parts.push(section.data()?);
+            }
         }
-    }
-    Ok(parts)
+        Ok(parts)
+    };
+    read().context("damaged ELF file")
 }
 
 /// Without relocatable device code, each source file adds a bundle to the section.

@@ -6,8 +6,8 @@ use std::fmt;
 use kiln_codeobject::{Argument, Kernel, SymbolKind, Vendor};
 use serde::Serialize;
 
-use crate::text::{Table, count, demangle, or_dash, printable, readable};
-use crate::{DeviceCode, budget};
+use crate::DeviceCode;
+use crate::text::{Table, count, demangle, occupancy, or_dash, printable, readable};
 
 #[derive(Serialize)]
 pub(crate) struct Listing<'a> {
@@ -31,6 +31,7 @@ struct KernelListing<'a> {
     kernel: &'a Kernel,
     demangled: String,
     occupancy: Option<u32>,
+    can_launch: Option<bool>,
     code_bytes: usize,
     calls: BTreeSet<&'a str>,
     over_limits: Vec<String>,
@@ -89,13 +90,15 @@ impl<'a> KernelListing<'a> {
         };
         let strings =
             reached.iter().filter(|_| prints).filter(unnamed).filter_map(|&address| image.text_at(address));
+        let occupancy = code.object.occupancy(kernel);
         Self {
             kernel,
             demangled: demangle(&kernel.name),
-            occupancy: code.object.occupancy(kernel),
+            occupancy,
+            can_launch: occupancy.map(|waves| waves > 0),
             code_bytes: code.function(kernel).map_or(0, |function| function.code.len()),
             calls,
-            over_limits: budget::over_limits(&code.object, kernel),
+            over_limits: code.object.excesses(kernel).iter().map(ToString::to_string).collect(),
             strings_for_printf: strings.filter(|text| text.contains(['%', '\n'])).collect(),
         }
     }
@@ -130,7 +133,7 @@ impl fmt::Display for TargetListing<'_> {
                 or_dash(resources.spills()),
                 resources.lds_bytes.to_string(),
                 scratch(resources),
-                or_dash(listing.occupancy),
+                occupancy(listing.occupancy),
                 listing.code_bytes.to_string(),
                 printable(&listing.demangled),
             ]);
@@ -181,10 +184,10 @@ fn describe(argument: &Argument) -> String {
 
 /// `40v 8a 24s` on AMD; a plain number on NVIDIA, which has no scalar registers.
 pub(crate) fn registers(resources: &kiln_codeobject::Resources) -> String {
-    match (resources.vgprs, resources.agprs, resources.sgprs) {
-        (vgprs, 0, 0) => vgprs.to_string(),
-        (vgprs, 0, sgprs) => format!("{vgprs}v {sgprs}s"),
-        (vgprs, agprs, sgprs) => format!("{vgprs}v {agprs}a {sgprs}s"),
+    match (resources.vector_registers, resources.agprs, resources.sgprs) {
+        (vector, 0, 0) => vector.to_string(),
+        (vector, 0, sgprs) => format!("{vector}v {sgprs}s"),
+        (vector, agprs, sgprs) => format!("{vector}v {agprs}a {sgprs}s"),
     }
 }
 

@@ -30,6 +30,10 @@ pub(crate) fn or_dash(figure: Option<u32>) -> String {
     figure.map_or("-".into(), |figure| figure.to_string())
 }
 
+pub(crate) fn occupancy(waves: Option<u32>) -> String {
+    if waves == Some(0) { "can't launch".into() } else { or_dash(waves) }
+}
+
 /// Writes the report to standard output. A reader that has seen enough is no error.
 pub(crate) fn print(json: bool, report: &impl Serialize, text: impl fmt::Display) -> Result<()> {
     let text = if json { serde_json::to_string_pretty(report)? + "\n" } else { text.to_string() };
