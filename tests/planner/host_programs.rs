@@ -3,11 +3,17 @@
 use std::process::Command;
 
 use kiln_harness::{stdout, succeed};
-use kiln_plan::{Backend, Input, Options, Plan};
+use kiln_plan::{Input, KnownWords, Plan, PlanSettings, TargetRules};
 use kiln_relocatable::Object;
 
 use crate::generator::{FIRST_LAZY_FILE, Generator, KERNEL_SECTION, KERNELS};
 use crate::workbench::{Workbench, input, seeds};
+
+/// Its objects are ELF, and lld links them, as AMDGPU's.
+const HOST_RULES: TargetRules = TargetRules {
+    known: KnownWords { intrinsics: &[], attachments: &[], attributes: &[], lists: &[] },
+    ..kiln_amdgpu::RULES
+};
 
 #[test]
 fn random_programs_print_the_same_when_split() {
@@ -21,7 +27,7 @@ fn random_programs_print_the_same_when_split() {
         });
         let expected = link_and_run(&bench, &stock.flatten().collect::<Vec<_>>());
 
-        let plan = kiln_plan::plan(&inputs, Options { function_units: false, backend: Backend::Elf });
+        let plan = kiln_plan::plan(&inputs, PlanSettings { function_units: false, rules: &HOST_RULES });
         let plan = plan.unwrap_or_else(|reason| panic!("seed {seed} was not split: {reason}"));
         let objects: Vec<String> = (0..plan.units.len()).map(|unit| lower(&bench, &plan, unit)).collect();
         assert_eq!(

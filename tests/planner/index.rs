@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use kiln_ir::Module;
-use kiln_plan::{Backend, Input, Options};
+use kiln_plan::{Input, PlanSettings};
 
 use crate::workbench::{Workbench, input, seeds};
 
@@ -46,7 +46,8 @@ define amdgpu_kernel void @kernel(ptr %0, i32 %1) {
 "#;
 
 fn unit_texts(inputs: &[Input], function_units: bool) -> Vec<String> {
-    let Ok(plan) = kiln_plan::plan(inputs, Options { function_units, backend: Backend::Elf }) else {
+    let Ok(plan) = kiln_plan::plan(inputs, PlanSettings { function_units, rules: &kiln_amdgpu::RULES })
+    else {
         return Vec::new();
     };
     (0..plan.units.len()).map(|unit| plan.text(unit)).collect()

@@ -1,11 +1,14 @@
 //! Reads the lines of a function: its references, how it uses each global, and how it calls.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 
 use crate::error::IndexError;
+use crate::known::{BUNDLES, keeps_address, precedes_address};
 use crate::lex::{Class, Token, split_brackets, split_list, tokens};
 use crate::template::{Builder, Scope};
-use crate::{GlobalId, Parameter, Reference, Template, Use};
+use crate::{Call, GlobalId, Origin, Parameter, Reference, Template, Use};
 
 /// `!srcloc` is an offset into the source, which any comment moves. `!callees` is a hint that
 /// would be false in a unit that lacks one of the functions that it lists.
@@ -30,42 +33,44 @@ const BEFORE_BARE_TYPE: [&str; 11] = [
 const AFTER_TYPE: [&str; 10] =
     [" %", " @", " [", " {", " (", " <", " undef", " poison", " zeroinitializer", " asm "];
 
-/// A direct call, to anything but an intrinsic.
-#[derive(Debug)]
-pub struct Call {
-    pub callee: GlobalId,
-    pub arguments: Box<[Origin]>,
-}
-
-/// Where an argument comes from.
-#[derive(Clone, Copy, Debug)]
-pub enum Origin {
-    Literal,
-    Parameter(u32),
-    /// It is what this function returned, or was loaded from this variable.
-    Global(GlobalId),
-    Computed,
-}
-
 pub struct BodyReader<'a> {
     scope: &'a Scope<'a>,
     builder: Builder,
     pub instructions: u32,
     pub calls_indirectly: bool,
     pub calls: Vec<Call>,
+    /// The distinct kinds of attachment, each with its `!`.
+    pub attachments: Vec<&'a str>,
+    /// The escaped text of its inline assembly.
+    pub assembly: BTreeSet<&'a str>,
     /// The values met so far that could turn out to be constants.
     origins: HashMap<&'a str, Origin>,
 }
 
 /// Where the reader is within one instruction.
 #[derive(Clone, Copy, PartialEq)]
-enum Place<'a> {
+enum Place {
+    /// Before the opcode. A constant expression may have an opcode's name too.
+    Start,
     Other,
     Load,
     Comparison,
-    DebugRecord,
+    Debug,
     BeforeCallee,
-    Arguments { callee: &'a str, index: usize },
+    BeforeAssembly,
+    Arguments {
+        callee: Callee,
+        index: usize,
+    },
+    /// In a call of `llvm.assume`, whose bundles only state facts.
+    Assumption,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Callee {
+    Named(GlobalId),
+    /// An `llvm.memcpy` that is not volatile.
+    Copy,
 }
 
 impl<'a> BodyReader<'a> {
@@ -81,6 +86,8 @@ impl<'a> BodyReader<'a> {
             instructions: 0,
             calls_indirectly: false,
             calls: Vec::new(),
+            attachments: Vec::new(),
+            assembly: BTreeSet::new(),
             origins,
         }
     }
@@ -98,18 +105,42 @@ impl<'a> BodyReader<'a> {
 
     pub fn text(&mut self, line: &'a str) -> Result<(), IndexError> {
         let (mut done, mut end) = (0, line.len());
-        let (mut place, mut previous) = (Place::Other, "");
+        // Only an instruction is indented. A label may be called `load`.
+        let mut place = if line.starts_with("  ") { Place::Start } else { Place::Other };
+        let (mut previous, mut operand_start) = ("", 0);
         let mut tokens = tokens(line);
         while let Some(token) = tokens.next() {
             let rest = &line[token.end()..];
             let is_callee = place == Place::BeforeCallee && token.depth == 0 && rest.starts_with('(');
             let reference = match token.class {
+                Class::Global if !precedes_address(previous) => {
+                    return Err(IndexError::unknown_entity(line.trim_start()));
+                }
                 Class::Global if is_callee => {
-                    place = Place::Arguments { callee: token.name(), index: 0 };
-                    Some(self.call(&token, rest)?)
+                    let callee = self.scope.global(&token)?;
+                    (place, operand_start) = (self.call(callee, token.name(), rest)?, token.end());
+                    Some(Reference::Global(callee, Use::Call))
                 }
                 Class::Global => {
-                    Some(Reference::Global(self.scope.global(&token)?, usage(place, token.depth)))
+                    let usage = usage(place, &line[operand_start..token.start]);
+                    Some(Reference::Global(self.scope.global(&token)?, usage))
+                }
+                Class::Quoted if place == Place::BeforeAssembly => {
+                    self.assembly.insert(token.name());
+                    place = Place::Other;
+                    None
+                }
+                Class::Quoted if rest.starts_with('(') && token.depth == 1 => {
+                    if place != Place::Assumption && !BUNDLES.contains(&token.name()) {
+                        return Err(IndexError::unknown_entity(&line[token.start..]));
+                    }
+                    None
+                }
+                Class::Word if token.depth == 0 && token.text.starts_with('!') => {
+                    if !self.attachments.contains(&token.text) {
+                        self.attachments.push(token.text);
+                    }
+                    None
                 }
                 Class::Local => {
                     let node = self.scope.nodes.get(token.text).filter(|_| is_type(previous, &token, rest));
@@ -128,7 +159,10 @@ impl<'a> BodyReader<'a> {
                     None
                 }
                 _ => {
-                    place = advance(place, &token);
+                    let next = advance(place, &token);
+                    if next != place || (token.class == Class::Comma && token.depth == 0) {
+                        (place, operand_start) = (next, token.end());
+                    }
                     None
                 }
             };
@@ -149,45 +183,64 @@ impl<'a> BodyReader<'a> {
         Ok(())
     }
 
-    fn call(&mut self, callee: &Token<'_>, rest: &str) -> Result<Reference, IndexError> {
-        let id = self.scope.global(callee)?;
-        if !callee.name().starts_with("llvm.") {
-            let (arguments, _) = split_brackets(rest).ok_or_else(|| IndexError::malformed("a call", rest))?;
-            let origin =
-                |argument: &str| match tokens(argument).last().filter(|last| last.class == Class::Local) {
+    /// Notes a direct call, and returns the place of its arguments.
+    fn call(&mut self, callee: GlobalId, name: &str, rest: &str) -> Result<Place, IndexError> {
+        let arguments = || Ok(split_brackets(rest).ok_or_else(|| IndexError::malformed("a call", rest))?.0);
+        Ok(match name.strip_prefix("llvm.") {
+            Some("assume") => Place::Assumption,
+            Some(intrinsic) if intrinsic.starts_with("dbg.") => Place::Debug,
+            Some(intrinsic) if intrinsic.starts_with("memcpy.") && arguments()?.ends_with(" false") => {
+                Place::Arguments { callee: Callee::Copy, index: 0 }
+            }
+            Some(_) => Place::Other,
+            None => {
+                let origin = |argument: &str| match tokens(argument)
+                    .last()
+                    .filter(|last| last.class == Class::Local)
+                {
                     Some(value) => self.origins.get(value.text).copied().unwrap_or(Origin::Computed),
                     None => Origin::Literal,
                 };
-            let arguments = split_list(arguments).into_iter().map(origin).collect();
-            self.calls.push(Call { callee: id, arguments });
-        }
-        Ok(Reference::Global(id, Use::Call))
+                let arguments = split_list(arguments()?).into_iter().map(origin).collect();
+                self.calls.push(Call { callee, arguments });
+                Place::Arguments { callee: Callee::Named(callee), index: 0 }
+            }
+        })
     }
 }
 
-fn advance<'a>(place: Place<'a>, token: &Token<'_>) -> Place<'a> {
+fn advance(place: Place, token: &Token<'_>) -> Place {
     match (place, token.depth, token.text) {
-        (Place::Other, 0, "call" | "invoke" | "callbr") if token.start > 0 => Place::BeforeCallee,
-        (Place::Other, 0, word) if word.starts_with("#dbg_") => Place::DebugRecord,
-        (Place::Other, 0, "load") => Place::Load,
-        (Place::Other, 0, "icmp") => Place::Comparison,
-        (Place::Load, 0, "volatile" | "atomic") | (Place::BeforeCallee, 0, "asm") => Place::Other,
+        (Place::Other, ..) | (Place::Start, _, "=" | "tail" | "musttail" | "notail") => place,
+        (Place::Start, _, "call" | "invoke" | "callbr") => Place::BeforeCallee,
+        (Place::Start, _, "load") => Place::Load,
+        (Place::Start, _, "icmp") => Place::Comparison,
+        (Place::Start, _, word) if word.starts_with("#dbg_") => Place::Debug,
+        (Place::Start, ..) | (Place::Load, 0, "volatile" | "atomic") => Place::Other,
+        (Place::BeforeCallee, 0, "asm") => Place::BeforeAssembly,
         (Place::Arguments { callee, index }, 1, ",") => Place::Arguments { callee, index: index + 1 },
+        (Place::Arguments { .. }, 0, ")") => Place::Other,
         _ => place,
     }
 }
 
-fn usage(place: Place<'_>, depth: usize) -> Use {
-    match place {
-        Place::Load | Place::Arguments { callee: "printf" | "vprintf", .. } => Use::Load,
-        Place::Comparison => Use::Compare,
-        Place::DebugRecord => Use::Debug,
-        Place::Arguments { callee, .. } if callee.starts_with("llvm.dbg.") => Use::Debug,
-        Place::Arguments { callee, index: 1 } if callee.starts_with("llvm.memcpy.") => Use::Load,
-        Place::Arguments { callee, .. } if depth == 1 && callee.starts_with("__kmpc_") => {
-            Use::RuntimeArgument
+/// `before` is the operand's text up to the global. Inside any constant expression but a cast or an
+/// offset, the address may go anywhere.
+fn usage(place: Place, before: &str) -> Use {
+    let (direct, predicates) = match place {
+        Place::Debug => return Use::Debug,
+        Place::Load | Place::Arguments { callee: Callee::Copy, index: 1 } => (Use::Load, &[][..]),
+        Place::Comparison => (Use::Compare, &["eq", "ne"][..]),
+        Place::Arguments { callee: Callee::Named(callee), index } => {
+            (Use::Argument { callee, is_first: index == 0 }, &[][..])
         }
-        _ => Use::Address,
+        _ => return Use::Address,
+    };
+    let mut words = tokens(before).filter(|token| token.class == Class::Word);
+    if words.all(|word| keeps_address(word.text) || predicates.contains(&word.text)) {
+        direct
+    } else {
+        Use::Address
     }
 }
 

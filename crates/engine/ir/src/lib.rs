@@ -5,25 +5,36 @@
 //! becomes a [`Template`]: its text, with a hole for each reference. Filling the holes with other
 //! names writes the entity into a new module.
 //!
-//! Where the index guesses, as it must to tell the type `%0` from the value `%0`, a wrong guess
-//! leaves a name undefined, so LLVM refuses the unit and no wrong code comes of it.
+//! # Invariants
+//!
+//! - It does no I/O, and reads each line of the text once.
+//! - A construct that refers to a symbol in a way that the index doesn't know is refused. An
+//!   attachment or an attribute that it doesn't know is recorded, for the planner to judge.
+//! - A global counts as only called, read or compared where that very operand is.
+//! - Where the index guesses, as it must to tell the type `%0` from the value `%0`, a wrong guess
+//!   leaves a name undefined, so LLVM refuses the unit and no wrong code comes of it.
 
 pub mod assembly;
 mod body;
 mod content;
 mod error;
 mod global;
+mod known;
 mod layout;
 mod lex;
+mod mentions;
 mod module;
 mod parse;
+mod read_global;
 mod signature;
 mod template;
 
-pub use body::{Call, Origin};
-pub use global::{Function, Global, GlobalId, Kind, Linkage, Structor, UnnamedAddress, Variable, Visibility};
+pub use global::{
+    Call, Function, Global, Kind, Linkage, Origin, Structor, UnnamedAddress, Variable, Visibility,
+};
+pub use known::is_listed;
 pub use layout::Layout;
 pub use lex::{Class, Token, split_brackets, split_list, split_type, split_words, tokens, unescape};
-pub use module::{Module, ModuleFlag, NamedMetadata, Node, NodeId, NodeKind};
+pub use module::{Module, ModuleFlag, NamedMetadata, Node, NodeKind, attribute_key};
 pub use signature::{Parameter, Signature};
-pub use template::{Reference, Template, Use};
+pub use template::{GlobalId, NodeId, Reference, Template, Use};

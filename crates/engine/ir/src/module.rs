@@ -1,9 +1,13 @@
 //! A module, and the entities in it that are not symbols.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 use kiln_digest::Digest;
 
-use crate::{Function, Global, GlobalId, Template};
+use crate::assembly::{self, Assembly};
+use crate::lex::{split_brackets, split_words, unescape};
+use crate::{Function, Global, GlobalId, NodeId, Template};
 
 #[derive(Debug, Default)]
 pub struct Module {
@@ -18,12 +22,13 @@ pub struct Module {
     pub named_metadata: Vec<NamedMetadata>,
     /// The compile unit that lists each variable's debug information.
     pub compile_unit_of: HashMap<NodeId, NodeId>,
+    /// The metadata that leads to a global other than through debug information, with one such global.
+    pub mentions: HashMap<NodeId, GlobalId>,
+    /// The keys of the string attributes that the index doesn't know, with the groups that have each.
+    pub unlisted_attributes: BTreeMap<Box<str>, Vec<NodeId>>,
     /// The length of the text that it was read from.
     pub text_size: usize,
 }
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct NodeId(pub u32);
 
 #[derive(Debug)]
 pub struct Node {
@@ -39,7 +44,10 @@ pub struct Node {
 pub enum NodeKind {
     Type,
     Attributes,
+    /// A plain tuple.
     Metadata,
+    /// Debug information.
+    Debug,
     /// Without its lists of everything in the source file, and without its closing bracket.
     CompileUnit,
 }
@@ -60,6 +68,18 @@ pub struct NamedMetadata {
     pub operands: Vec<NodeId>,
 }
 
+impl Node {
+    /// What an attribute group holds between its braces.
+    pub fn attributes(&self) -> &str {
+        split_brackets(self.template.text()).map_or("", |(inner, _)| inner.trim())
+    }
+}
+
+/// The key of a string attribute, such as `target-cpu`.
+pub fn attribute_key(attribute: &str) -> Option<&str> {
+    Some(attribute.strip_prefix('"')?.split_once('"')?.0)
+}
+
 impl Module {
     pub fn global(&self, id: GlobalId) -> &Global {
         &self.globals[id.0 as usize]
@@ -75,7 +95,11 @@ impl Module {
 
     /// Each of a function's attributes, as it is written: `noinline`, `"target-cpu"="gfx90a"`.
     pub fn attributes<'a>(&'a self, function: &Function) -> impl Iterator<Item = &'a str> + use<'a> {
-        let group = function.attributes.map_or("", |id| self.node(id).template.text());
-        crate::lex::split_words(group.trim_start_matches('{').trim_end_matches('}'))
+        split_words(function.attributes.map_or("", |id| self.node(id).attributes()))
+    }
+
+    pub fn read_assembly(&self) -> Assembly {
+        let lines = self.assembly.iter().map(|line| unescape(line.trim_matches('"')));
+        assembly::read(&lines.collect::<Vec<_>>().join(&b'\n'))
     }
 }

@@ -4,10 +4,10 @@ use kiln_reason::Reason;
 use rayon::prelude::*;
 
 use crate::error::IndexError;
-use crate::global::{read_data, read_function};
 use crate::lex::{Class, split_brackets, split_list, tokens};
+use crate::read_global::{read_data, read_function};
 use crate::template::Scope;
-use crate::{GlobalId, Kind, Module, ModuleFlag, NamedMetadata, Node, NodeId, NodeKind, Reference, content};
+use crate::{GlobalId, Module, ModuleFlag, NamedMetadata, Node, NodeId, NodeKind, Use, content, mentions};
 
 /// Offsets into the text are 32 bits wide.
 const MAX_TEXT_SIZE: usize = u32::MAX as usize;
@@ -56,7 +56,7 @@ impl Module {
         for &(name, operands) in &outline.named_metadata {
             outline.read_named_metadata(name, operands, &mut module)?;
         }
-        mark_annotated_kernels(&mut module);
+        mentions::find(&mut module);
         content::digest_contents(&mut module)?;
         Ok(module)
     }
@@ -85,7 +85,9 @@ impl<'a> Outline<'a> {
                 }
                 (_, "source_filename") => module.source_filename = quoted()?.text.into(),
                 (_, "target") if after_first.starts_with("triple") => module.triple = quoted()?.name().into(),
-                (_, "target") => module.data_layout = quoted()?.name().into(),
+                (_, "target") if after_first.starts_with("datalayout") => {
+                    module.data_layout = quoted()?.name().into()
+                }
                 (_, "module") if after_first.starts_with("asm ") => {
                     module.assembly.push(quoted()?.text.into())
                 }
@@ -131,7 +133,14 @@ impl<'a> Outline<'a> {
     }
 
     fn read_node(&self, kind: NodeKind, text: &str, module: &mut Module) -> Result<Node, IndexError> {
-        let node = |kind, text: &str| Ok(Node { kind, template: self.scope.template(text)?, content: None });
+        // A plain tuple opens with `!{`. Every node with a name, such as `!DILocation`, is debug information.
+        let is_debug =
+            tokens(text).find(|token| token.text != "distinct").is_some_and(|first| first.text != "!");
+        let kind = if kind == NodeKind::Metadata && is_debug { NodeKind::Debug } else { kind };
+        let usage = if kind == NodeKind::Debug { Use::Debug } else { Use::Address };
+        let node = |kind, text: &str| {
+            Ok(Node { kind, template: self.scope.template_using(text, usage)?, content: None })
+        };
         let this = NodeId(module.nodes.len() as u32);
         if let Some(fields) = text.strip_prefix("distinct !DICompileUnit") {
             let fields =
@@ -180,27 +189,4 @@ fn read_flag(text: &str, node: NodeId) -> Option<ModuleFlag> {
         number: value.strip_prefix("i32 ").and_then(|number| number.parse().ok()),
         node,
     })
-}
-
-/// Before NVPTX had a calling convention for kernels, an annotation or an attribute marked them.
-fn mark_annotated_kernels(module: &mut Module) {
-    let annotations = module.named_metadata.iter().filter(|named| named.name == "nvvm.annotations");
-    let templates = annotations.flat_map(|named| &named.operands).map(|&node| &module.node(node).template);
-    let mut kernels: Vec<usize> = templates
-        .filter(|template| template.text().contains(r#"!"kernel", i32 1"#))
-        .filter_map(|template| match template.references().first() {
-            Some(Reference::Global(kernel, _)) => Some(kernel.0 as usize),
-            _ => None,
-        })
-        .collect();
-    let is_marked =
-        |node: &Node| node.kind == NodeKind::Attributes && node.template.text().contains(r#" "kernel" "#);
-    kernels.extend(module.globals.iter().enumerate().filter_map(|(index, global)| {
-        is_marked(module.node(global.function()?.attributes?)).then_some(index)
-    }));
-    for kernel in kernels {
-        if let Kind::Function(function) = &mut module.globals[kernel].kind {
-            function.is_kernel = true;
-        }
-    }
 }

@@ -4,8 +4,14 @@ use foldhash::HashMap;
 use kiln_digest::Digest;
 
 use crate::error::IndexError;
+use crate::known::precedes_address;
 use crate::lex::{Class, Token, tokens};
-use crate::{GlobalId, NodeId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct GlobalId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct NodeId(pub u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reference {
@@ -21,8 +27,11 @@ pub enum Use {
     Load,
     /// Compares the address with another.
     Compare,
-    /// Hands the address straight to the OpenMP runtime.
-    RuntimeArgument,
+    /// Passes the address in a direct call. What comes of that depends on what the callee turns out to be.
+    Argument {
+        callee: GlobalId,
+        is_first: bool,
+    },
     /// Names it in debug information, which must not change the code.
     Debug,
     /// Anything else: the address may end up anywhere.
@@ -102,11 +111,17 @@ impl Scope<'_> {
 
     /// The template of text that is outside any function, where every `%name` is a type.
     pub fn template(&self, text: &str) -> Result<Template, IndexError> {
+        self.template_using(text, Use::Address)
+    }
+
+    pub fn template_using(&self, text: &str, usage: Use) -> Result<Template, IndexError> {
         let mut builder = Builder::default();
-        let mut done = 0;
+        let (mut done, mut last) = (0, "");
         for token in tokens(text) {
+            let previous = std::mem::replace(&mut last, token.text);
             let reference = match token.class {
-                Class::Global => Reference::Global(self.global(&token)?, Use::Address),
+                Class::Global if !precedes_address(previous) => return Err(IndexError::unknown_entity(text)),
+                Class::Global => Reference::Global(self.global(&token)?, usage),
                 Class::Local | Class::Attributes | Class::Metadata => Reference::Node(self.node(token.text)?),
                 _ => continue,
             };

@@ -3,76 +3,39 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
+use kiln_ir::{attribute_key, is_listed};
 
 use crate::escape::Facts;
-use crate::functions::{self, Outlining, has_fixed_signature};
+use crate::functions::{self, has_fixed_signature};
 use crate::metadata::Metadata;
-use crate::resolve::{PerSymbol, Program, SymbolId};
+use crate::program::{PerSymbol, Program, SymbolId};
 use crate::unit::{Form, Members};
 use crate::variables::{Placement, can_move_to_sole_user};
-use crate::{Backend, FunctionUnit, Options, Unit, UnitId, UnitKind, lds, names};
+use crate::{FunctionUnit, Plan, Unit, UnitId, UnitKind, lds, names};
 
-/// The attributes that the back end passes from a kernel down to its callees.
-const LAUNCH_ATTRIBUTES: [&str; 5] = [
-    "\"amdgpu-cluster-dims\"",
-    "\"amdgpu-flat-work-group-size\"",
-    "\"amdgpu-max-num-workgroups\"",
-    "\"amdgpu-waves-per-eu\"",
-    "\"uniform-work-group-size\"",
-];
-
-pub struct Plan {
-    /// In the order in which their objects are joined.
-    pub units: Vec<Unit>,
-    pub(crate) program: Program,
-    pub(crate) metadata: Metadata,
-    pub(crate) facts: Facts,
-    pub(crate) placements: PerSymbol<Placement>,
-    pub(crate) outlining: Option<PerSymbol<Outlining>>,
-    pub(crate) function_units: HashMap<SymbolId, UnitId>,
-    pub(crate) backend: Backend,
-    /// Names for the local symbols that more than one unit refers to.
-    pub(crate) promoted_names: HashMap<SymbolId, String>,
+pub fn cut(
+    program: Program,
+    metadata: Metadata,
+    facts: Facts,
+    placements: PerSymbol<Placement>,
+    wants_function_units: bool,
+) -> Plan {
+    let outlining = wants_function_units.then(|| functions::outline(&program, &facts, &placements)).flatten();
+    let (units, function_units, promoted_names) = Default::default();
+    let mut plan =
+        Plan { units, program, metadata, facts, placements, outlining, function_units, promoted_names };
+    let mut members = plan.make_code_units();
+    if plan.outlining.is_some() && lds::lay_out(&mut plan, &members).is_none() {
+        plan.outlining = None;
+        members = plan.make_code_units();
+    }
+    plan.spread_launch_bounds(&members);
+    plan.make_data_unit(&members);
+    plan.promoted_names = names::promote(&plan);
+    plan
 }
 
 impl Plan {
-    pub(crate) fn cut(
-        program: Program,
-        metadata: Metadata,
-        facts: Facts,
-        placements: PerSymbol<Placement>,
-        options: Options,
-    ) -> Self {
-        let outlining =
-            options.function_units.then(|| functions::outline(&program, &facts, &placements)).flatten();
-        let (function_units, promoted_names) = Default::default();
-        let (units, backend) = (Vec::new(), options.backend);
-        let mut plan = Self {
-            units,
-            program,
-            metadata,
-            facts,
-            placements,
-            outlining,
-            function_units,
-            backend,
-            promoted_names,
-        };
-        let mut members = plan.make_code_units();
-        if plan.outlining.is_some() && lds::lay_out(&mut plan, &members).is_none() {
-            plan.outlining = None;
-            members = plan.make_code_units();
-        }
-        plan.spread_launch_bounds(&members);
-        plan.make_data_unit(&members);
-        plan.promoted_names = names::promote(&plan);
-        plan
-    }
-
-    pub fn has_function_units(&self) -> bool {
-        self.outlining.is_some()
-    }
-
     fn make_code_units(&mut self) -> Vec<Members> {
         let (program, facts) = (&self.program, &self.facts);
         let is_unit = |id: SymbolId| self.outlining.as_ref().is_some_and(|outlining| outlining[id].is_unit);
@@ -96,13 +59,14 @@ impl Plan {
                 bound.push(id);
             } else if program.is_kernel(id) {
                 units.push(Unit::new(UnitKind::Kernels, program.name(id), [id]));
-            } else if is_root && self.backend == Backend::Elf {
+            } else if is_root && program.rules.exports_functions {
                 exports.entry(program.symbols[id].module).or_default().push(id);
             }
         }
         let constructors_are_bound = facts.constructors.iter().any(|entry| is_bound(entry.function));
         if let Some(&first) = bound.iter().find(|&&id| program.is_kernel(id)).or(bound.first()) {
-            let held_by = Some(escaping.map_or("printf", |id| program.name(id)).to_owned());
+            let printf = program.rules.numbered_printf.map(|printf| printf.function);
+            let held_by = escaping.map(|id| program.name(id)).or(printf).map(str::to_owned);
             let unit = Unit::new(UnitKind::Kernels, program.name(first), bound.iter().copied());
             units.push(Unit { held_by, has_constructors: constructors_are_bound, ..unit });
         }
@@ -181,7 +145,9 @@ impl Plan {
             .into_iter()
             .flat_map(|f| self.program.module_of(id).attributes(f));
         attributes
-            .filter(|text| LAUNCH_ATTRIBUTES.iter().any(|name| text.starts_with(name)))
+            .filter(|text| {
+                attribute_key(text).is_some_and(|key| is_listed(self.program.rules.launch_attributes, key))
+            })
             .collect::<Vec<_>>()
             .join(" ")
     }

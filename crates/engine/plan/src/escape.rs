@@ -7,37 +7,11 @@
 //! only what it was handed.
 
 use foldhash::HashMap;
-use kiln_ir::{Kind, Use};
+use kiln_ir::Kind;
 use kiln_reason::Reason;
 
-use crate::Backend;
-use crate::resolve::{PerSymbol, Program, SymbolId};
-
-const RUNTIME_PREFIX: &str = "__kmpc_";
-
-/// The back end turns each call to `printf` into one to this, which must be beside it.
-pub const PRINTF_ALLOCATOR: &str = "__printf_alloc";
-
-/// The OpenMP optimiser adds calls to these, but only where they are defined.
-const RUNTIME_CALLED_LATE: [&str; 7] = [
-    "__kmpc_barrier_simple_generic",
-    "__kmpc_barrier_simple_spmd",
-    "__kmpc_get_hardware_num_threads_in_block",
-    "__kmpc_get_hardware_thread_id_in_block",
-    "__kmpc_get_warp_size",
-    "__kmpc_kernel_end_parallel",
-    "__kmpc_kernel_parallel",
-];
-
-/// Their presence means that the optimiser or a runtime relies on seeing the whole program.
-const WHOLE_PROGRAM_SYMBOLS: [(&str, &str); 6] = [
-    ("llvm.type.", "whole-program devirtualisation"),
-    ("llvm.public.type.", "whole-program devirtualisation"),
-    ("__asan_", "a sanitizer"),
-    ("__profc_", "profile instrumentation"),
-    ("__start_", "the bounds of a section"),
-    ("__stop_", "the bounds of a section"),
-];
+use crate::known::RUNTIME_CALLED_LATE;
+use crate::program::{PerSymbol, Program, Role, SymbolId, Usage};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SymbolFacts {
@@ -82,7 +56,7 @@ impl Facts {
     }
 }
 
-pub fn analyse(program: &Program, backend: Backend) -> Result<Facts, Reason> {
+pub fn analyse(program: &Program) -> Result<Facts, Reason> {
     let defined = |name: &&str| program.named(name).filter(|&id| program.defined_function(id).is_some());
     let mut facts = Facts {
         of: program.per_symbol(|_| SymbolFacts::default()),
@@ -92,7 +66,7 @@ pub fn analyse(program: &Program, backend: Backend) -> Result<Facts, Reason> {
     find_roots(program, &mut facts);
     mark_live(program, &mut facts)?;
     mark_callers(program, &mut facts);
-    if backend == Backend::Elf {
+    if program.rules.exports_functions {
         mark_exports_escaping(program, &mut facts);
     }
     Ok(facts)
@@ -104,12 +78,8 @@ fn find_roots(program: &Program, facts: &mut Facts) {
         match &global.kind {
             Kind::Used(members) => {
                 let members = members.iter().map(|&member| program.target(symbol.module, member));
-                let is_emitted = |&id: &SymbolId| {
-                    !program
-                        .global(id)
-                        .variable()
-                        .is_some_and(|variable| variable.trailer.text().contains("\"llvm.metadata\""))
-                };
+                let is_emitted =
+                    |&id: &SymbolId| program.global(id).variable().is_none_or(|variable| variable.is_emitted);
                 for member in members.filter(is_emitted) {
                     let member = &mut facts.of[member];
                     (member.is_pinned, member.is_listed) = (true, true);
@@ -140,25 +110,25 @@ fn mark_live(program: &Program, facts: &mut Facts) -> Result<(), Reason> {
             continue;
         }
         let name = program.name(id);
-        if let Some((_, what)) = WHOLE_PROGRAM_SYMBOLS.iter().find(|(prefix, _)| name.starts_with(prefix)) {
-            return Err(Reason::NeedsWholeProgram { feature: (*what).into(), symbol: name.into() });
-        }
         if matches!(program.global(id).kind, Kind::Alias(..) | Kind::Used(_) | Kind::Structors(_)) {
             return Err(Reason::NoAddress { symbol: name.into() });
         }
         for (target, usage) in program.references(id) {
             let is_function = program.global(target).function().is_some();
-            if usage == Use::Call && (program.is_kernel(target) || !is_function) {
+            if usage == Usage::Call && (program.is_kernel(target) || !is_function) {
                 return Err(Reason::CalledAsFunction {
                     caller: name.into(),
                     callee: program.name(target).into(),
                 });
             }
             facts.of[target].is_referenced = true;
-            facts.of[target].is_called |= usage == Use::Call;
-            facts.of[target].escapes |= usage == Use::Compare && program.symbols[target].is_exported;
-            facts.of[target].escapes |=
-                if is_function { matches!(usage, Use::Address | Use::Load) } else { usage != Use::Load };
+            facts.of[target].is_called |= usage == Usage::Call;
+            facts.of[target].escapes |= usage == Usage::Compare && program.symbols[target].is_exported;
+            facts.of[target].escapes |= if is_function {
+                matches!(usage, Usage::Address | Usage::Load)
+            } else {
+                usage != Usage::Load
+            };
             pending.push(target);
         }
     }
@@ -170,7 +140,7 @@ fn mark_exports_escaping(program: &Program, facts: &mut Facts) {
     if program.ids().any(|id| facts.of[id].calls_indirectly && facts.of[id].is_pinned) {
         let exported = program.ids().filter(|&id| program.symbols[id].is_exported);
         for id in exported.map(|id| program.target(program.symbols[id].module, program.symbols[id].global)) {
-            // Every HIP file exports the stubs for pure and deleted virtual functions.
+            // Every C++ file may export the stubs for pure and deleted virtual functions.
             facts.of[id].escapes |=
                 program.defined_function(id).is_some() && !program.name(id).starts_with("__cxa_");
         }
@@ -178,7 +148,7 @@ fn mark_exports_escaping(program: &Program, facts: &mut Facts) {
 }
 
 fn mark_callers(program: &Program, facts: &mut Facts) {
-    let is_runtime = |id| program.name(id).starts_with(RUNTIME_PREFIX);
+    let is_runtime = |id: SymbolId| matches!(program.symbols[id].role, Role::Runtime { .. });
     let mut callers: HashMap<SymbolId, Vec<SymbolId>> = HashMap::default();
     let mut indirect = Vec::new();
     for id in facts.live(program) {
@@ -186,8 +156,8 @@ fn mark_callers(program: &Program, facts: &mut Facts) {
         let (mut calls_runtime, mut holds_escaping) = (false, false);
         for (target, usage) in program.references(id) {
             calls_runtime |= is_runtime(target);
-            holds_escaping |= usage != Use::Call && facts.is_escaping_function(program, target);
-            if matches!(usage, Use::Call | Use::RuntimeArgument) {
+            holds_escaping |= usage != Usage::Call && facts.is_escaping_function(program, target);
+            if matches!(usage, Usage::Call | Usage::RuntimeArgument) {
                 callers.entry(target).or_default().push(id);
             }
         }
@@ -195,18 +165,23 @@ fn mark_callers(program: &Program, facts: &mut Facts) {
             indirect.push(id);
         }
     }
-    let printf =
-        program.named("printf").filter(|&id| facts.of[id].is_live && !program.symbols[id].is_defined);
-    let mut spread = |mut pending: Vec<SymbolId>, mark: &dyn Fn(SymbolId, &mut SymbolFacts) -> bool| {
-        while let Some(id) = pending.pop() {
-            if mark(id, &mut facts.of[id]) {
-                pending.extend(callers.get(&id).into_iter().flatten());
+    let spread =
+        |facts: &mut Facts, mut pending: Vec<SymbolId>, mark: &dyn Fn(SymbolId, &mut SymbolFacts) -> bool| {
+            while let Some(id) = pending.pop() {
+                if mark(id, &mut facts.of[id]) {
+                    pending.extend(callers.get(&id).into_iter().flatten());
+                }
             }
-        }
-    };
-    spread(indirect, &|id, facts| !is_runtime(id) && !std::mem::replace(&mut facts.calls_indirectly, true));
-    if let Some(printf) = printf {
-        let functions = [printf].into_iter().chain(program.named(PRINTF_ALLOCATOR));
-        spread(functions.collect(), &|_, facts| !std::mem::replace(&mut facts.calls_printf, true));
+        };
+    spread(facts, indirect, &|id, facts| {
+        !is_runtime(id) && !std::mem::replace(&mut facts.calls_indirectly, true)
+    });
+    if let Some(rules) = program.rules.numbered_printf
+        && let Some(printf) = program.named(rules.function)
+        && facts.of[printf].is_live
+        && !program.symbols[printf].is_defined
+    {
+        let functions = [printf].into_iter().chain(program.named(rules.allocator));
+        spread(facts, functions.collect(), &|_, facts| !std::mem::replace(&mut facts.calls_printf, true));
     }
 }

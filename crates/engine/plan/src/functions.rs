@@ -6,11 +6,11 @@
 //! copied instead, so no kernel gets slower.
 
 use foldhash::HashSet;
-use kiln_ir::{Origin, Use};
+use kiln_ir::Origin;
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use crate::escape::Facts;
-use crate::resolve::{PerSymbol, Program, SymbolId};
+use crate::program::{PerSymbol, Program, SymbolId, Usage};
 use crate::variables::Placement;
 
 /// With fewer instructions than this, counting what it would copy, a job costs more than a copy.
@@ -42,7 +42,8 @@ pub fn outline(
 ) -> Option<PerSymbol<Outlining>> {
     // The OpenMP optimiser adds LDS of its own, printf is numbered per module, and the kernel that
     // runs constructors is made too late to be told what it may call.
-    if program.modules().any(|module| module.flag("openmp-device").is_some())
+    if program.rules.lds_size_attribute.is_none()
+        || program.is_openmp()
         || facts.live(program).any(|id| facts.of[id].calls_printf)
         || facts.constructors.iter().any(|constructor| facts.of[constructor.function].calls_indirectly)
     {
@@ -135,7 +136,7 @@ fn is_large(program: &Program, outlining: &PerSymbol<Outlining>, id: SymbolId) -
         size += program.defined_function(next).map_or(0, |function| function.instructions);
         let copied = program
             .references(next)
-            .filter(|&(callee, usage)| usage == Use::Call && !outlining[callee].stays_call);
+            .filter(|&(callee, usage)| usage == Usage::Call && !outlining[callee].stays_call);
         pending.extend(copied.map(|(callee, _)| callee).filter(|&callee| seen.insert(callee)));
     }
     size >= LARGE

@@ -14,7 +14,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use kiln_ir::Layout;
 
-use crate::resolve::{Program, SymbolId};
+use crate::program::{Program, SymbolId, Usage};
 use crate::unit::{Form, Members};
 use crate::variables::Placement;
 use crate::{Plan, UnitId};
@@ -88,7 +88,7 @@ fn reached_variables(plan: &Plan, members: &[Members]) -> Vec<Variables> {
         let is_called = |id: SymbolId| {
             let mut with_contents = members[unit].iter().filter(|(_, form)| form.has_contents());
             with_contents
-                .any(|&(user, _)| plan.program.references(user).any(|edge| edge == (id, kiln_ir::Use::Call)))
+                .any(|&(user, _)| plan.program.references(user).any(|edge| edge == (id, Usage::Call)))
         };
         for &(id, form) in
             members[unit].iter().filter(|(_, form)| matches!(form, Form::Declared | Form::Pending))

@@ -3,24 +3,17 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use kiln_ir::{ModuleFlag, NodeId};
+use kiln_ir::{ModuleFlag, NodeId, is_listed};
 use kiln_reason::Reason;
 
-use crate::resolve::{Program, SymbolId};
+use crate::known::{COMMON_LISTS, DROPPED_FLAGS, DROPPED_LISTS, OUTPUT_LISTS};
+use crate::program::{Program, SymbolId};
 
+// How flags merge: `ModFlagBehavior` in llvm/include/llvm/IR/Module.h.
 const KEEP_MAXIMUM: u32 = 7;
 const KEEP_MINIMUM: u32 = 8;
-
-/// They describe an input's summary or its call graph, which no unit has.
-const DROPPED_FLAGS: [&str; 3] = ["ThinLTO", "EnableSplitLTOUnit", "CG Profile"];
-
-/// The first is made anew for each unit. The second is for the host's compiler, and names lines.
-const DROPPED_LISTS: [&str; 2] = ["llvm.dbg.cu", "omp_offload.info"];
-
-/// They go into the output once, and no code depends on them.
-const OUTPUT_LISTS: [&str; 3] = ["llvm.ident", "llvm.commandline", PRINTF_FORMATS];
-
-pub const PRINTF_FORMATS: &str = "llvm.printf.fmts";
+/// Copies that are equal merge into one more of the same. Not so for 5, which appends.
+const KEEP_EQUAL: [u32; 7] = [1, 2, 3, 4, 6, KEEP_MAXIMUM, KEEP_MINIMUM];
 
 /// A node, with the index of its module.
 pub type Located = (usize, NodeId);
@@ -79,6 +72,9 @@ fn merge_flags(program: &Program, metadata: &mut Metadata) -> Result<(), Reason>
             |&(module, flag): &(usize, &ModuleFlag)| program.inputs[module].module.node(flag.node).content;
         let (module, first) = copies[0];
         let behaviour = first.behaviour;
+        if !KEEP_EQUAL.contains(&behaviour) {
+            return Err(Reason::UnknownFlagBehaviour { flag: name.into(), behaviour: behaviour.to_string() });
+        }
         let numbers: Option<Vec<i64>> =
             copies.iter().map(|(_, flag)| flag.number.filter(|_| flag.behaviour == behaviour)).collect();
         let value = match behaviour {
@@ -104,32 +100,38 @@ fn merge_flags(program: &Program, metadata: &mut Metadata) -> Result<(), Reason>
 
 fn merge_lists(program: &Program, metadata: &mut Metadata) -> Result<(), Reason> {
     let mut seen = HashSet::default();
+    let formats = program.rules.numbered_printf.map(|printf| printf.formats);
     for (index, module) in program.modules().enumerate() {
-        for list in module.named_metadata.iter().filter(|list| !DROPPED_LISTS.contains(&&*list.name)) {
+        for list in module.named_metadata.iter().filter(|list| !is_listed(DROPPED_LISTS, &list.name)) {
             let name = &list.name;
+            let is_targets = is_listed(program.rules.known.lists, name);
+            let is_output = is_listed(OUTPUT_LISTS, name) || formats == Some(name);
+            let is_known = is_targets || is_output || is_listed(COMMON_LISTS, name);
             for &operand in &list.operands {
                 let node = module.node(operand);
-                if let Some((global, _)) = node.template.globals().next() {
-                    let symbol = program.target(index, global);
-                    if program.symbols[symbol].module == index {
-                        metadata
-                            .annotations
-                            .entry(symbol)
-                            .or_default()
-                            .push((name.clone(), (index, operand)));
+                let mut globals = node.template.globals();
+                let names_more = || node.template.nodes().any(|inner| module.mentions.contains_key(&inner));
+                match (globals.next(), globals.next()) {
+                    (Some((global, _)), None) if is_targets && !names_more() => {
+                        let symbol = program.target(index, global);
+                        if program.symbols[symbol].module == index {
+                            metadata
+                                .annotations
+                                .entry(symbol)
+                                .or_default()
+                                .push((name.clone(), (index, operand)));
+                        }
                     }
-                } else if node.content.is_none() || name == "llvm.dependent-libraries" {
-                    return Err(Reason::UnknownMetadata {
-                        file: program.inputs[index].name.clone(),
-                        name: name.clone(),
-                    });
-                } else if seen.insert((name, node.content)) {
-                    let lists = if OUTPUT_LISTS.contains(&&**name) {
-                        &mut metadata.output
-                    } else {
-                        &mut metadata.common
-                    };
-                    lists.entry(name.clone()).or_default().push((index, operand));
+                    (None, _) if is_known && node.content.is_some() => {
+                        let lists = if is_output { &mut metadata.output } else { &mut metadata.common };
+                        if seen.insert((name, node.content)) {
+                            lists.entry(name.clone()).or_default().push((index, operand));
+                        }
+                    }
+                    _ => {
+                        let file = program.inputs[index].name.clone();
+                        return Err(Reason::UnknownMetadata { file, name: name.clone() });
+                    }
                 }
             }
         }

@@ -9,13 +9,13 @@ use std::borrow::Cow;
 
 use foldhash::{HashMap, HashSet};
 use kiln_digest::KeyBuilder;
-use kiln_ir::unescape;
+use kiln_ir::{is_listed, unescape};
 
-use crate::escape::PRINTF_ALLOCATOR;
-use crate::resolve::SymbolId;
+use crate::Plan;
+use crate::known::LIBRARY_FUNCTIONS;
+use crate::program::SymbolId;
 use crate::unit::{Form, Members};
 use crate::variables::Placement;
-use crate::{Backend, Plan};
 
 pub const PLACEHOLDER_PREFIX: &str = "__kiln_";
 
@@ -62,19 +62,18 @@ pub fn promote(plan: &Plan) -> HashMap<SymbolId, String> {
     let mut names = HashMap::default();
     for &id in homes.filter(|&&id| program.global(id).linkage.is_local()) {
         let global = program.global(id);
-        let stem = match plan.backend {
-            Backend::Elf => global.name.to_string(),
+        let stem = if program.rules.renames_symbols {
+            global.name.to_string()
+        } else {
             // Here the name is in the key, so it should stay put when its neighbours change.
-            Backend::Nvptx => {
-                let mut key = KeyBuilder::new("promoted name");
-                match global.variable().filter(|variable| variable.constant).and(global.contents()) {
-                    Some(contents) => key.digest(contents.digest()),
-                    None => key
-                        .text(program.module_of(id).source_filename.rsplit('/').next().unwrap_or_default())
-                        .text(&global.name),
-                };
-                format!("_local_{:.16}", key.finish())
-            }
+            let mut key = KeyBuilder::new("promoted name");
+            match global.variable().filter(|variable| variable.constant).and(global.contents()) {
+                Some(contents) => key.digest(contents.digest()),
+                None => key
+                    .text(program.module_of(id).source_filename.rsplit('/').next().unwrap_or_default())
+                    .text(&global.name),
+            };
+            format!("_local_{:.16}", key.finish())
         };
         let count = uses.entry(stem.clone()).or_default();
         *count += 1;
@@ -98,6 +97,7 @@ impl Plan {
         lds.sort_by_key(|&id| self.program.name(id));
         let lds_ranks: HashMap<SymbolId, usize> = lds.into_iter().zip(0..).collect();
 
+        let rules = self.program.rules;
         let mut kept = HashSet::default();
         let (mut names, mut renaming) = (Vec::new(), Renaming::default());
         for (index, (id, form)) in
@@ -110,21 +110,20 @@ impl Plan {
                 }
                 _ => None,
             };
-            let name = if !self.program.symbols[id].is_defined
-                || (self.backend == Backend::Nvptx && form != Form::Copy)
-            {
-                real.to_owned()
-            } else if let Some(rank) = lds_ranks.get(&id) {
-                format!("__lds_{rank:06}")
-            } else if let Some((kernel, at)) = kernel {
-                placeholder(at) + &real[self.program.name(kernel).len()..]
-            } else if real == PRINTF_ALLOCATOR
-                || (form == Form::Copy && self.optimiser_may_know(id) && kept.insert(real))
-            {
-                real.to_owned()
-            } else {
-                placeholder(index)
-            };
+            let name =
+                if !self.program.symbols[id].is_defined || (!rules.renames_symbols && form != Form::Copy) {
+                    real.to_owned()
+                } else if let Some(rank) = lds_ranks.get(&id) {
+                    format!("__lds_{rank:06}")
+                } else if let Some((kernel, at)) = kernel {
+                    placeholder(at) + &real[self.program.name(kernel).len()..]
+                } else if rules.numbered_printf.is_some_and(|printf| printf.allocator == real)
+                    || (form == Form::Copy && self.optimiser_may_know(id) && kept.insert(real))
+                {
+                    real.to_owned()
+                } else {
+                    placeholder(index)
+                };
             names.push(if name.starts_with(PLACEHOLDER_PREFIX) && kernel.is_none() {
                 format!("@{name}")
             } else {
@@ -141,14 +140,12 @@ impl Plan {
     fn optimiser_may_know(&self, id: SymbolId) -> bool {
         let global = self.program.global(id);
         let name = &*global.name;
-        let is_reserved = ["__kmpc_", "omp_", "__ockl_", "__ocml_", "__nv", "__llvm_"]
-            .iter()
-            .any(|prefix| name.starts_with(prefix));
+        let rules = self.program.rules;
+        let is_reserved = is_listed(LIBRARY_FUNCTIONS, name) || is_listed(rules.library_functions, name);
         let is_unique = self.program.named(name).is_none_or(|named| named == id);
-        let is_shared = self.facts.of[id].escapes && self.backend == Backend::Nvptx;
-        // NVPTX has no `.init_array`: it exports a variable that is named after each constructor.
-        let names_its_entry = self.backend == Backend::Nvptx
-            && self.facts.constructors.iter().any(|entry| entry.function == id);
+        let is_shared = self.facts.of[id].escapes && !rules.renames_symbols;
+        let names_its_entry =
+            rules.names_constructors && self.facts.constructors.iter().any(|entry| entry.function == id);
         global.function().is_some()
             && is_unique
             && !is_shared

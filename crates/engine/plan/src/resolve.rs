@@ -1,115 +1,14 @@
 //! Gives each name its one definition, as lld would.
 
-use std::ops::{Index, IndexMut};
-
 use foldhash::HashMap;
-use kiln_ir::{Function, Global, GlobalId, Kind, Linkage, Module, Template, UnnamedAddress, Use, Visibility};
+use kiln_ir::{Global, GlobalId, Kind, Linkage, UnnamedAddress, Visibility, is_listed};
 use kiln_reason::Reason;
 
-use crate::Input;
+use crate::known::{OPENMP_RUNTIME, RUNTIME_CALLERS};
+use crate::program::{PerSymbol, Program, Role, Symbol, SymbolId};
+use crate::{Input, TargetRules};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct SymbolId(pub u32);
-
-#[derive(Debug)]
-pub struct Symbol {
-    /// Where the winning definition is, or else the first declaration.
-    pub module: usize,
-    pub global: GlobalId,
-    pub is_defined: bool,
-    pub visibility: Visibility,
-    /// Whether the stock link leaves it in the dynamic symbol table.
-    pub is_exported: bool,
-    /// Whether every reference to it is weak.
-    pub is_optional: bool,
-}
-
-pub struct Program {
-    pub inputs: Vec<Input>,
-    pub symbols: PerSymbol<Symbol>,
-    /// What each module's globals stand for. An alias stands for its target.
-    targets: Vec<Vec<SymbolId>>,
-    /// Each exported alias, with its target.
-    pub aliases: Vec<(SymbolId, SymbolId)>,
-    by_name: HashMap<Box<str>, SymbolId>,
-}
-
-#[derive(Clone, Debug)]
-pub struct PerSymbol<T>(Vec<T>);
-
-impl<T> Index<SymbolId> for PerSymbol<T> {
-    type Output = T;
-
-    fn index(&self, id: SymbolId) -> &T {
-        &self.0[id.0 as usize]
-    }
-}
-
-impl<T> IndexMut<SymbolId> for PerSymbol<T> {
-    fn index_mut(&mut self, id: SymbolId) -> &mut T {
-        &mut self.0[id.0 as usize]
-    }
-}
-
-impl Program {
-    pub fn ids(&self) -> impl Iterator<Item = SymbolId> + use<> {
-        (0..self.symbols.0.len() as u32).map(SymbolId)
-    }
-
-    pub fn per_symbol<T>(&self, value: impl FnMut(SymbolId) -> T) -> PerSymbol<T> {
-        PerSymbol(self.ids().map(value).collect())
-    }
-
-    pub fn modules(&self) -> impl Iterator<Item = &Module> {
-        self.inputs.iter().map(|input| &*input.module)
-    }
-
-    pub fn module_of(&self, id: SymbolId) -> &Module {
-        &self.inputs[self.symbols[id].module].module
-    }
-
-    pub fn global(&self, id: SymbolId) -> &Global {
-        self.module_of(id).global(self.symbols[id].global)
-    }
-
-    pub fn name(&self, id: SymbolId) -> &str {
-        &self.global(id).name
-    }
-
-    pub fn named(&self, name: &str) -> Option<SymbolId> {
-        self.by_name.get(name).copied()
-    }
-
-    pub fn target(&self, module: usize, global: GlobalId) -> SymbolId {
-        self.targets[module][global.0 as usize]
-    }
-
-    pub fn defined_function(&self, id: SymbolId) -> Option<&Function> {
-        self.global(id).function().filter(|_| self.symbols[id].is_defined)
-    }
-
-    pub fn is_kernel(&self, id: SymbolId) -> bool {
-        self.defined_function(id).is_some_and(|function| function.is_kernel)
-    }
-
-    pub fn has_attribute(&self, id: SymbolId, attribute: &str) -> bool {
-        let function = self.global(id).function();
-        function.is_some_and(|function| self.module_of(id).attributes(function).any(|text| text == attribute))
-    }
-
-    /// What a symbol's body or initializer refers to.
-    pub fn references(&self, id: SymbolId) -> impl Iterator<Item = (SymbolId, Use)> {
-        let symbol = &self.symbols[id];
-        let contents = self.global(id).contents().filter(|_| symbol.is_defined);
-        contents
-            .into_iter()
-            .flat_map(Template::globals)
-            .filter(|&(_, usage)| usage != Use::Debug)
-            .map(|(global, usage)| (self.target(symbol.module, global), usage))
-    }
-}
-
-pub fn resolve(inputs: Vec<Input>) -> Result<Program, Reason> {
+pub fn resolve(inputs: Vec<Input>, rules: &'static TargetRules) -> Result<Program, Reason> {
     let mut symbols: PerSymbol<Symbol> = PerSymbol(Vec::new());
     let mut by_name: HashMap<Box<str>, SymbolId> = HashMap::default();
     let mut comdat_owners: HashMap<&str, usize> = HashMap::default();
@@ -129,6 +28,7 @@ pub fn resolve(inputs: Vec<Input>) -> Result<Program, Reason> {
                 visibility: global.visibility,
                 is_exported: is_defined && !is_private && !can_go_unexported(global),
                 is_optional: global.linkage.is_weak(),
+                role: Role::Ordinary,
             };
             let known = if is_private { None } else { by_name.get(&global.name).copied() };
             let id = known.unwrap_or(SymbolId(symbols.0.len() as u32));
@@ -145,8 +45,9 @@ pub fn resolve(inputs: Vec<Input>) -> Result<Program, Reason> {
     for symbol in &mut symbols.0 {
         symbol.is_exported &= symbol.visibility != Visibility::Hidden;
     }
-    let mut program = Program { inputs, symbols, targets, aliases: Vec::new(), by_name };
+    let mut program = Program { rules, inputs, symbols, targets, aliases: Vec::new(), by_name };
     look_through_aliases(&mut program)?;
+    assign_roles(&mut program);
     Ok(program)
 }
 
@@ -213,4 +114,18 @@ fn look_through_aliases(program: &mut Program) -> Result<(), Reason> {
         *target = final_targets[*target];
     }
     Ok(())
+}
+
+fn assign_roles(program: &mut Program) {
+    let is_openmp = program.is_openmp();
+    for id in program.ids() {
+        let name = program.name(id);
+        program.symbols[id].role = if is_openmp && is_listed(&[OPENMP_RUNTIME], name) {
+            Role::Runtime { is_done_with_arguments: is_listed(RUNTIME_CALLERS, name) }
+        } else if !program.symbols[id].is_defined && is_listed(program.rules.formatting_functions, name) {
+            Role::Formatter
+        } else {
+            Role::Ordinary
+        };
+    }
 }

@@ -4,10 +4,7 @@ use kiln_ir::{Linkage, Variable};
 use kiln_reason::Reason;
 
 use crate::escape::Facts;
-use crate::resolve::{PerSymbol, Program, SymbolId};
-
-/// Memory that belongs to one work-group, on AMD and on NVIDIA.
-const LDS_ADDRESS_SPACE: u32 = 3;
+use crate::program::{PerSymbol, Program, SymbolId};
 
 /// In bytes of IR text. Past the first, copies would swell the output; past the second, the units.
 const MAX_COPIED_SIZE: usize = 4 << 10;
@@ -54,7 +51,7 @@ pub fn place(program: &Program, facts: &Facts) -> Result<PerSymbol<Placement>, R
 
 fn placement(program: &Program, facts: &Facts, id: SymbolId, variable: &Variable) -> Placement {
     let (global, facts) = (program.global(id), facts.of[id]);
-    if variable.address_space == LDS_ADDRESS_SPACE {
+    if variable.address_space == program.rules.lds_address_space {
         return Placement::Lds;
     }
     let Some(initializer) = variable.initializer.as_ref().filter(|_| program.symbols[id].is_defined) else {

@@ -38,6 +38,18 @@ reasons! {
     ThinLto { file: String } => "{file} was compiled for ThinLTO",
     ModuleFlagsDiffer { flag: String } => "the inputs disagree on the module flag `{flag}`",
     UnknownMetadata { file: String, name: String } => "{file} has `!{name}`, which kiln can't split",
+    UnknownFlagBehaviour { flag: String, behaviour: String } =>
+        "kiln can't merge the module flag `{flag}`, whose behaviour is {behaviour}",
+    UnknownAttachment { symbol: Symbol, attachment: String } =>
+        "`{symbol}` has the metadata `!{attachment}`, which kiln does not know",
+    MetadataNamesSymbol { symbol: Symbol, named: Symbol } => "metadata of `{symbol}` names `{named}`",
+    UnknownAttribute { symbol: Symbol, attribute: String } =>
+        "`{symbol}` has the attribute `{attribute}`, which kiln does not know",
+    UnknownIntrinsic { name: String } => "kiln does not know the intrinsic `{name}`",
+    AssemblySetsSymbols { place: Symbol } => "assembly in `{place}` sets or defines a symbol or a section",
+    AssemblyNamesSymbol { place: Symbol, symbol: Symbol } => "assembly in `{place}` names `{symbol}`",
+    UnknownDirective { place: Symbol, directive: String } =>
+        "assembly in `{place}` has `{directive}`, which kiln does not know",
     CommonVariablesDiffer { symbol: Symbol, first: String, second: String } =>
         "`{symbol}` is a common variable with different types in {first} and {second}",
     AliasOfOverridden { symbol: Symbol } => "`{symbol}` is an alias of an overridden symbol",

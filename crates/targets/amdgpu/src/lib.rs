@@ -6,11 +6,13 @@ mod jobs;
 mod join;
 mod note;
 mod options;
+mod rules;
 
 pub use crate::jobs::{Lowerer, Stage, check_diagnostics};
 pub use crate::join::{UnitObject, join};
 pub use crate::note::Resources;
 pub use crate::options::Options;
+pub use crate::rules::RULES;
 
 /// The back end won't go on with this plan. A coarser one may do.
 #[derive(Debug, thiserror::Error)]

@@ -5,8 +5,12 @@
 //! its inputs, and refuses a symbol that two define, so the join needs nothing from kiln. A cubin
 //! can't be renamed, so units keep the real names of what they share.
 
+mod rules;
+
 use kiln_job::{Action, Content, Identity, Input, Job, Step, Tool};
 use kiln_link::{Argument, DeviceLink, File, is_local_llvm_option};
+
+pub use crate::rules::RULES;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unsplittable {

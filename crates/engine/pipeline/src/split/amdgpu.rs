@@ -4,7 +4,7 @@ use bytes::Bytes;
 use kiln_amdgpu::{Lowerer, Options, Refusal, Stage, UnitObject};
 use kiln_job::{Content, Method, Tool};
 use kiln_link::{Linked, Split};
-use kiln_plan::{Backend, UnitId, UnitKind};
+use kiln_plan::{PlanSettings, UnitId, UnitKind};
 
 use super::function_units::{FunctionUnits, calibrate};
 use super::units::Units;
@@ -63,7 +63,7 @@ async fn attempt(
         .await?;
 
     let plan = |function_units| {
-        Units::plan(session, inputs.clone(), kiln_plan::Options { function_units, backend: Backend::Elf })
+        Units::plan(session, inputs.clone(), PlanSettings { function_units, rules: &kiln_amdgpu::RULES })
     };
     let mut units = session.stage("plan", &mut stages, plan(*function_units)).await?;
     let mut calibration = None;

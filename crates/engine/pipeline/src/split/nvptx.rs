@@ -3,7 +3,7 @@
 use kiln_job::{Content, Method, Tool};
 use kiln_link::Linked;
 use kiln_nvptx::Lowerer;
-use kiln_plan::{Backend, Options};
+use kiln_plan::PlanSettings;
 
 use super::units::Units;
 use super::{link_objects, require_tools};
@@ -19,7 +19,7 @@ pub async fn link(session: &Session<'_>) -> Result<Linked, SplitError> {
     let inputs =
         session.stage("index", &mut stages, index::inputs(session, Method::Programs, &files)).await?;
 
-    let options = Options { backend: Backend::Nvptx, function_units: false };
+    let options = PlanSettings { rules: &kiln_nvptx::RULES, function_units: false };
     let units = session.stage("plan", &mut stages, Units::plan(session, inputs, options)).await?;
 
     let (units_ref, lowerer_ref) = (&units, &lowerer);

@@ -11,7 +11,7 @@ use futures::stream::FuturesUnordered;
 use kiln_digest::{Digest, KeyBuilder};
 use kiln_job::{Content, Job, Source, Success};
 use kiln_link::{Linked, Progress, Route, TargetReport, Timing, UnitReport};
-use kiln_plan::{Input, Options, Plan, UnitId, UnitSource};
+use kiln_plan::{Input, Plan, PlanSettings, UnitId, UnitSource};
 use rayon::prelude::*;
 use tokio::task::coop::unconstrained;
 
@@ -44,7 +44,7 @@ impl<'a> Units<'a> {
     pub async fn plan(
         session: &'a Session<'a>,
         inputs: Vec<Input>,
-        options: Options,
+        options: PlanSettings,
     ) -> Result<Self, SplitError> {
         let planned = compute(move || {
             let plan = kiln_plan::plan(&inputs, options)?;

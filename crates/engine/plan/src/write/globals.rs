@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use kiln_ir::{Function, GlobalId, Kind, Linkage, UnnamedAddress, Use, Variable, Visibility};
+use kiln_ir::{Function, Kind, Linkage, UnnamedAddress, Variable, Visibility};
 
-use super::Writer;
 use super::sink::Sink;
-use crate::resolve::SymbolId;
+use super::writer::Writer;
+use crate::lds;
+use crate::program::{SymbolId, Usage};
 use crate::unit::Form;
 use crate::variables::Placement;
-use crate::{Backend, lds};
 
 impl Writer<'_> {
     pub(super) fn write_member(&self, sink: &mut Sink<'_>, member: usize) {
@@ -27,10 +27,10 @@ impl Writer<'_> {
     /// need it, and internal if they don't.
     fn binding(&self, id: SymbolId, form: Form) -> String {
         let (symbol, global) = (&self.plan.program.symbols[id], self.plan.program.global(id));
-        let is_nvptx = self.plan.backend == Backend::Nvptx;
+        let internalises_hidden = self.plan.program.rules.internalises_hidden;
         let linkage = match (form, global.linkage) {
             // LTO links in only what is visible or used, and then makes this internal itself.
-            (Form::Copy, _) if is_nvptx && self.plan.facts.runtime_called_late.contains(&id) => {
+            (Form::Copy, _) if internalises_hidden && self.plan.facts.runtime_called_late.contains(&id) => {
                 return "hidden ".into();
             }
             (Form::Copy, Linkage::Private) => return "private ".into(),
@@ -44,7 +44,7 @@ impl Writer<'_> {
             _ => "external ",
         };
         let visibility = match symbol.visibility {
-            _ if is_nvptx => "",
+            _ if internalises_hidden => "",
             _ if symbol.is_defined && !symbol.is_exported => "hidden ",
             Visibility::Hidden => "hidden ",
             Visibility::Protected => "protected ",
@@ -62,8 +62,10 @@ impl Writer<'_> {
         sink.template(module, &function.result);
         sink.text(&self.names[member]);
         sink.template(module, &function.parameters);
-        if let Some(size) = self.unit.lds_size.filter(|_| function.is_kernel && form == Form::Home) {
-            sink.text(&format!(" \"amdgpu-lds-size\"=\"{size}\""));
+        if let Some(size) = self.unit.lds_size.filter(|_| function.is_kernel && form == Form::Home)
+            && let Some(attribute) = self.plan.program.rules.lds_size_attribute
+        {
+            sink.text(&format!(" \"{attribute}\"=\"{size}\""));
         }
         match body {
             Some(body) => sink.template(module, body),
@@ -162,11 +164,7 @@ impl Writer<'_> {
             lists.entry("llvm.compiler.used").or_default().push("ptr @__escaping".into());
         }
         for (list, entries) in lists {
-            sink.text(&format!(
-                "@{list} = appending global {}
-",
-                unemitted_array(&entries)
-            ));
+            sink.text(&format!("@{list} = appending global {}\n", unemitted_array(&entries)));
         }
     }
 
@@ -174,7 +172,7 @@ impl Writer<'_> {
         const ENTRY: &str = "{ i32, ptr, ptr }";
         let mut lists: BTreeMap<&str, Vec<String>> = BTreeMap::new();
         for entry in self.plan.facts.constructors.iter().filter(|_| self.unit.has_constructors) {
-            let function = self.name_for(entry.function, Use::Call);
+            let function = self.name_for(entry.function, Usage::Call);
             lists
                 .entry(&entry.list)
                 .or_default()
@@ -187,32 +185,6 @@ impl Writer<'_> {
                 entries.join(", ")
             ));
         }
-    }
-
-    /// What to write where a module refers to one of its globals. It may have declared a variable
-    /// in another address space than the definition has.
-    pub(super) fn operand(&self, module: usize, global: GlobalId, usage: Use) -> String {
-        let program = &self.plan.program;
-        let id = program.target(module, global);
-        let name = self.name_for(id, usage);
-        let declared = program.inputs[module].module.global(global);
-        match declared
-            .variable()
-            .zip(program.global(id).variable())
-            .map(|(a, b)| (a.address_space, b.address_space))
-        {
-            Some((to, from)) if to != from => {
-                format!("addrspacecast (ptr addrspace({from}) {name} to ptr addrspace({to}))")
-            }
-            _ => name,
-        }
-    }
-
-    /// Only metadata can refer to a symbol that is not a member, and it does without.
-    fn name_for(&self, id: SymbolId, usage: Use) -> String {
-        let forms = [self.plan.form(self.unit, id, usage), Form::Copy];
-        let member = forms.into_iter().find_map(|form| self.members.get_index_of(&(id, form)));
-        member.map_or_else(|| "null".into(), |member| self.reference(member))
     }
 }
 

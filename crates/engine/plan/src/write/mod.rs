@@ -5,20 +5,17 @@
 
 mod globals;
 mod sink;
+mod writer;
 
 use std::collections::BTreeMap;
 
 use kiln_digest::Digest;
 
 use self::sink::{Mode, Sink};
-use crate::metadata::{Flag, PRINTF_FORMATS};
-use crate::resolve::SymbolId;
-use crate::unit::{Form, Members};
-use crate::{FUNCTION_NAME, Plan, Renaming, Unit, UnitId, UnitKind};
-
-/// A printf format in every unit of a program that has any. The back end gives kernels the hidden
-/// argument for printf's buffer only where the module has one. The join drops it.
-pub const PRINTF_MARKER: &str = "0:0:kiln";
+use self::writer::Writer;
+use crate::metadata::Flag;
+use crate::unit::Form;
+use crate::{FUNCTION_NAME, NumberedPrintf, Plan, Renaming, UnitId, UnitKind};
 
 /// All that is known of a unit's text without writing it.
 pub struct UnitSource {
@@ -38,15 +35,6 @@ pub struct Callee {
     /// Set where the text calls a function of this name and leaves it undefined. It must be
     /// defined, with the callee's original signature, to call whatever the optimiser made of that.
     pub adapter: Option<String>,
-}
-
-struct Writer<'a> {
-    plan: &'a Plan,
-    unit: &'a Unit,
-    members: Members,
-    aliases: Vec<SymbolId>,
-    /// Of the members, and then the aliases.
-    names: Vec<String>,
 }
 
 impl Plan {
@@ -99,23 +87,7 @@ impl Plan {
     }
 }
 
-impl<'a> Writer<'a> {
-    fn new(plan: &'a Plan, unit: &'a Unit) -> (Self, Renaming) {
-        let members = plan.members(unit);
-        let housed = plan.program.aliases.iter().filter(|(_, target)| unit.homes.contains(target));
-        let aliases: Vec<SymbolId> = housed.map(|&(alias, _)| alias).collect();
-        let (names, renaming) = plan.names(&members, &aliases);
-        (Self { plan, unit, members, aliases, names }, renaming)
-    }
-
-    /// How the unit's code refers to a member.
-    fn reference(&self, member: usize) -> String {
-        match self.members[member].1 {
-            Form::Pending => format!("@__adapter_{member}"),
-            _ => self.names[member].clone(),
-        }
-    }
-
+impl Writer<'_> {
     fn write(&self, mode: Mode) -> String {
         let (program, mut header) = (&self.plan.program, self.plan.preamble());
         if matches!(self.unit.kind, UnitKind::Data) {
@@ -150,15 +122,20 @@ impl<'a> Writer<'a> {
         }
         let is_data = matches!(self.unit.kind, UnitKind::Data);
         let numbers_printf = self.members.iter().any(|&(id, _)| plan.facts.of[id].calls_printf);
-        let output =
-            metadata.output.iter().filter(|(name, _)| is_data || (numbers_printf && *name == PRINTF_FORMATS));
+        let printf = plan.program.rules.numbered_printf;
+        let output = metadata.output.iter().filter(|(name, _)| {
+            is_data || (numbers_printf && printf.is_some_and(|printf| printf.formats == *name))
+        });
         for (name, nodes) in metadata.common.iter().chain(output) {
             lists.entry(name).or_default().extend(nodes.iter().map(|&node| sink.node(node)));
         }
-        let has_printf = metadata.output.contains_key(PRINTF_FORMATS)
-            || plan.program.named("printf").is_some_and(|id| plan.facts.of[id].calls_printf);
-        if has_printf && !numbers_printf && !is_data {
-            lists.insert(PRINTF_FORMATS, vec![sink.new_node(&format!("!{{!\"{PRINTF_MARKER}\"}}"))]);
+        if let Some(NumberedPrintf { function, formats, marker, .. }) = printf
+            && !numbers_printf
+            && !is_data
+            && (metadata.output.contains_key(formats)
+                || plan.program.named(function).is_some_and(|id| plan.facts.of[id].calls_printf))
+        {
+            lists.insert(formats, vec![sink.new_node(&format!("!{{!\"{marker}\"}}"))]);
         }
         for (name, node) in self.members.iter().filter_map(|(id, _)| metadata.annotations.get(id)).flatten() {
             lists.entry(name).or_default().push(sink.node(*node));

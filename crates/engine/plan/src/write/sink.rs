@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use kiln_digest::Digest;
 use kiln_ir::{Module, Node, NodeKind, Reference, Template};
 
-use super::Writer;
+use super::writer::Writer;
 use crate::metadata::Located;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,7 +45,7 @@ fn type_name(content: Digest) -> String {
 pub fn spelt_out(node: &Node) -> String {
     match (node.kind, node.content) {
         (NodeKind::Type, Some(content)) => type_name(content),
-        _ => node.template.text().trim_matches(['{', '}', ' ']).to_owned(),
+        _ => node.attributes().to_owned(),
     }
 }
 
@@ -120,7 +120,7 @@ impl<'a> Sink<'a> {
                 // The parser needs a type's size before the first instruction that uses it.
                 NodeKind::Type => header.extend([&name, " = ", &definition, "\n"]),
                 NodeKind::Attributes => globals.extend(["attributes ", &name, " = ", &definition, "\n"]),
-                NodeKind::Metadata => globals.extend([&name, " = ", &definition, "\n"]),
+                NodeKind::Metadata | NodeKind::Debug => globals.extend([&name, " = ", &definition, "\n"]),
                 NodeKind::CompileUnit => compile_units.push((located, name, definition)),
             }
         }

@@ -2,13 +2,14 @@
 
 mod check;
 
-use kiln_plan::{PLACEHOLDER_PREFIX, PRINTF_MARKER, Renaming};
+use kiln_plan::{PLACEHOLDER_PREFIX, Renaming};
 use kiln_relocatable::{Archive, Object};
 use rayon::prelude::*;
 
 use crate::Refusal;
 use crate::functions::SCAFFOLD_SECTION;
 use crate::note::{Kernel, Note};
+use crate::rules::PRINTF_MARKER;
 
 /// `s_nop 0` and `s_code_end`. They follow the code so that prefetching stays in mapped memory.
 const PADDING: [u32; 2] = [0xbf80_0000, 0xbf9f_0000];

@@ -1,0 +1,99 @@
+//! A plan, and the form in which each of its units has each symbol that it reaches.
+
+use foldhash::HashMap;
+
+use crate::escape::Facts;
+use crate::functions::{Outlining, has_fixed_signature};
+use crate::metadata::Metadata;
+use crate::program::{PerSymbol, Program, SymbolId, Usage};
+use crate::unit::{Form, Ingredient, Members, Unit, UnitId};
+use crate::variables::Placement;
+
+/// A function with more instructions than this is not worth showing to the inliner.
+const MAX_INLINABLE: u32 = 1000;
+
+pub struct Plan {
+    /// In the order in which their objects are joined.
+    pub units: Vec<Unit>,
+    pub(crate) program: Program,
+    pub(crate) metadata: Metadata,
+    pub(crate) facts: Facts,
+    pub(crate) placements: PerSymbol<Placement>,
+    pub(crate) outlining: Option<PerSymbol<Outlining>>,
+    pub(crate) function_units: HashMap<SymbolId, UnitId>,
+    /// Names for the local symbols that more than one unit refers to.
+    pub(crate) promoted_names: HashMap<SymbolId, String>,
+}
+
+impl Plan {
+    pub fn has_function_units(&self) -> bool {
+        self.outlining.is_some()
+    }
+
+    pub(crate) fn form(&self, unit: &Unit, id: SymbolId, usage: Usage) -> Form {
+        if unit.homes.contains(&id) {
+            return Form::Home;
+        }
+        if let Some(function) = self.program.defined_function(id).filter(|function| !function.is_kernel) {
+            let outlining = self.outlining.as_ref().filter(|_| unit.can_call_out()).map(|all| all[id]);
+            // The optimiser may find what a pointer holds, and then inline that. Function units go
+            // without, or each method of a class would hold all the others.
+            let is_visible = self.facts.of[id].escapes
+                && unit.calls_indirectly
+                && unit.function().is_none()
+                && function.instructions <= MAX_INLINABLE
+                && !self.program.has_attribute(id, "noinline");
+            return match usage {
+                _ if is_visible => Form::Visible,
+                Usage::Call if !outlining.is_some_and(|outlining| outlining.stays_call) => Form::Copy,
+                Usage::Call if has_fixed_signature(&self.facts, id) => Form::Declared,
+                Usage::Call => Form::Pending,
+                _ if self.facts.of[id].escapes => Form::Declared,
+                _ => Form::Copy,
+            };
+        }
+        match self.placements[id] {
+            Placement::Lds if unit.lds_addresses.contains_key(&id) => Form::Declared,
+            Placement::Lds | Placement::Copied if self.program.symbols[id].is_defined => Form::Copy,
+            Placement::Constant => Form::Visible,
+            _ => Form::Declared,
+        }
+    }
+
+    /// All that a unit has, in order of first use.
+    pub(crate) fn members(&self, unit: &Unit) -> Members {
+        let mut members: Members = unit.homes.iter().map(|&id| (id, Form::Home)).collect();
+        let constructors =
+            self.facts.constructors.iter().filter(|_| unit.has_constructors).map(|entry| entry.function);
+        let late = self.facts.runtime_called_late.iter().copied().filter(|_| unit.kernels > 0);
+        members.extend(constructors.chain(late).map(|id| (id, self.form(unit, id, Usage::Call))));
+        let mut next = 0;
+        while let Some(&(id, form)) = members.get_index(next) {
+            if form.has_contents() {
+                members.extend(
+                    self.program
+                        .references(id)
+                        .map(|(target, usage)| (target, self.form(unit, target, usage))),
+                );
+            }
+            next += 1;
+        }
+        members
+    }
+
+    /// The definitions in a unit, for telling the user which one changed.
+    pub fn ingredients(&self, unit: UnitId) -> impl Iterator<Item = Ingredient<'_>> {
+        let members = self.members(&self.units[unit]).into_iter();
+        members.filter(|(_, form)| form.has_contents()).filter_map(|(id, _)| self.ingredient(id))
+    }
+
+    pub fn all_ingredients(&self) -> impl Iterator<Item = Ingredient<'_>> {
+        self.facts.live(&self.program).filter_map(|id| self.ingredient(id))
+    }
+
+    fn ingredient(&self, id: SymbolId) -> Option<Ingredient<'_>> {
+        let (global, file) =
+            (self.program.global(id), &self.program.inputs[self.program.symbols[id].module].name);
+        Some(Ingredient { symbol: &global.name, file, digest: global.contents()?.digest() })
+    }
+}

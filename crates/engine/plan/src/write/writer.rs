@@ -1,0 +1,72 @@
+//! One unit's members, and what its text calls each of them.
+
+use kiln_ir::{GlobalId, Use};
+
+use crate::program::{SymbolId, Usage};
+use crate::unit::{Form, Members};
+use crate::{Plan, Renaming, Unit};
+
+/// No unit defines it, so LLVM refuses one that has lost a reference.
+const MISSING: &str = "@__missing";
+
+pub struct Writer<'a> {
+    pub plan: &'a Plan,
+    pub unit: &'a Unit,
+    pub members: Members,
+    pub aliases: Vec<SymbolId>,
+    /// Of the members, and then the aliases.
+    pub names: Vec<String>,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(plan: &'a Plan, unit: &'a Unit) -> (Self, Renaming) {
+        let members = plan.members(unit);
+        let housed = plan.program.aliases.iter().filter(|(_, target)| unit.homes.contains(target));
+        let aliases: Vec<SymbolId> = housed.map(|&(alias, _)| alias).collect();
+        let (names, renaming) = plan.names(&members, &aliases);
+        (Self { plan, unit, members, aliases, names }, renaming)
+    }
+
+    /// How the unit's code refers to a member.
+    pub fn reference(&self, member: usize) -> String {
+        match self.members[member].1 {
+            Form::Pending => format!("@__adapter_{member}"),
+            _ => self.names[member].clone(),
+        }
+    }
+
+    /// What to write where a module refers to one of its globals. It may have declared a variable
+    /// in another address space than the definition has.
+    pub fn operand(&self, module: usize, global: GlobalId, usage: Use) -> String {
+        let program = &self.plan.program;
+        let id = program.target(module, global);
+        let name = match usage {
+            Use::Call => self.name_for(id, Usage::Call),
+            Use::Debug => {
+                self.member(id, Usage::Address).map_or_else(|| "null".into(), |at| self.reference(at))
+            }
+            _ => self.name_for(id, Usage::Address),
+        };
+        let declared = program.inputs[module].module.global(global);
+        match declared
+            .variable()
+            .zip(program.global(id).variable())
+            .map(|(a, b)| (a.address_space, b.address_space))
+        {
+            Some((to, from)) if to != from => {
+                format!("addrspacecast (ptr addrspace({from}) {name} to ptr addrspace({to}))")
+            }
+            _ => name,
+        }
+    }
+
+    pub fn name_for(&self, id: SymbolId, usage: Usage) -> String {
+        self.member(id, usage).map_or_else(|| MISSING.into(), |member| self.reference(member))
+    }
+
+    /// Only debug information can refer to a symbol that is not a member, and it does without.
+    fn member(&self, id: SymbolId, usage: Usage) -> Option<usize> {
+        let forms = [self.plan.form(self.unit, id, usage), Form::Copy];
+        forms.into_iter().find_map(|form| self.members.get_index_of(&(id, form)))
+    }
+}

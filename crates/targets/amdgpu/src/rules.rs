@@ -1,0 +1,44 @@
+//! What the planner must know of AMDGPU, whose units become ELF objects for lld.
+//!
+//! The sources named here are in llvm/lib/Target/AMDGPU.
+
+use kiln_plan::{KnownWords, NumberedPrintf, TargetRules};
+
+/// A printf format that only makes the back end give kernels the buffer's hidden argument.
+pub const PRINTF_MARKER: &str = "0:0:kiln";
+
+pub const RULES: TargetRules = TargetRules {
+    lds_address_space: 3,
+    // AMDGPULowerModuleLDSPass.cpp
+    lds_size_attribute: Some("amdgpu-lds-size"),
+    // AMDGPUAttributor.cpp
+    launch_attributes: &[
+        "amdgpu-cluster-dims",
+        "amdgpu-flat-work-group-size",
+        "amdgpu-max-num-workgroups",
+        "amdgpu-waves-per-eu",
+        "uniform-work-group-size",
+    ],
+    renames_symbols: true,
+    exports_functions: true,
+    internalises_hidden: false,
+    names_constructors: false,
+    library_functions: &["__ockl_*", "__ocml_*"],
+    // AMDGPUPrintfRuntimeBinding.cpp
+    formatting_functions: &["printf"],
+    numbered_printf: Some(NumberedPrintf {
+        function: "printf",
+        allocator: "__printf_alloc",
+        formats: "llvm.printf.fmts",
+        marker: PRINTF_MARKER,
+    }),
+    // llvm/lib/Transforms/HipStdPar/HipStdPar.cpp
+    whole_program_symbols: &[("__hipstdpar_*", "hipstdpar"), ("*__hipstdpar_unsupported", "hipstdpar")],
+    // llvm/docs/AMDGPUUsage.rst. `enqueued-block` is left out: the back end makes a variable for it.
+    known: KnownWords {
+        intrinsics: &["amdgcn", "r600"],
+        attachments: &["amdgpu.*"],
+        attributes: &["amdgpu-*"],
+        lists: &[],
+    },
+};

@@ -1,0 +1,27 @@
+//! What the planner must know of NVPTX, whose units become cubins for `nvlink`.
+
+use kiln_plan::{KnownWords, TargetRules};
+
+pub const RULES: TargetRules = TargetRules {
+    lds_address_space: 3,
+    lds_size_attribute: None,
+    launch_attributes: &[],
+    // A cubin keeps the names that it is given, and `nvlink` drops each function that no kernel reaches.
+    renames_symbols: false,
+    exports_functions: false,
+    // clang/tools/clang-nvlink-wrapper/ClangNVLinkWrapper.cpp
+    internalises_hidden: true,
+    // llvm/lib/Target/NVPTX/NVPTXCtorDtorLowering.cpp
+    names_constructors: true,
+    library_functions: &["__nv*"],
+    formatting_functions: &["vprintf"],
+    numbered_printf: None,
+    whole_program_symbols: &[],
+    // llvm/docs/NVPTXUsage.rst, and llvm/lib/Target/NVPTX/NVPTXUtilities.cpp.
+    known: KnownWords {
+        intrinsics: &["nvvm"],
+        attachments: &["callalign", "nvvm.*"],
+        attributes: &["nvvm.*", "nvptx-*"],
+        lists: &["nvvm.*", "nvvmir.version"],
+    },
+};
