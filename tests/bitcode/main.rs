@@ -5,6 +5,7 @@
 mod device_link;
 mod formats;
 mod hcc;
+mod lookalikes;
 mod mistakes;
 mod patch;
 mod workshop;

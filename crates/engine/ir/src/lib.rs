@@ -22,6 +22,7 @@ mod global;
 mod known;
 mod layout;
 mod lex;
+pub mod line;
 mod mentions;
 mod module;
 mod parse;

@@ -1,12 +1,13 @@
 //! An input, as the toolchain prints it. Whatever form it came in, its text is then regular.
 
 use bytes::Bytes;
+use kiln_ir::line::{GlobalKind, GlobalLine, property};
 use kiln_offload::bitcode::is_bitcode;
 use rayon::prelude::*;
 
 use crate::llvm::major_of;
 use crate::patch::Fixups;
-use crate::text::{edit_lines, module_flag, target_property, tokens};
+use crate::text::{edit_lines, module_flags, target_property};
 use crate::{Error, Llvm, Vendor, stream};
 
 /// Bitcode or IR text.
@@ -69,7 +70,9 @@ impl Module {
         let vendor =
             triple.map(|triple| Vendor::of_triple(triple).ok_or_else(|| foreign(triple))).transpose()?;
         // Keys must not move with the folder.
-        let text = edit_lines(&text, |line| line.starts_with("source_filename = ").then(String::new));
+        let text = edit_lines(&text, |line| {
+            matches!(property(line), Some(("source_filename", _))).then(String::new)
+        });
         Ok(Self { name: name.clone(), vendor, text })
     }
 
@@ -84,23 +87,15 @@ impl Module {
 
 /// The flag's name, which LLVM 18 changed, and the version.
 pub(crate) fn code_object_version_flag(text: &str) -> Option<(&str, u32)> {
-    let mut flags = text.lines().rev().filter_map(module_flag);
-    flags.find(|(name, _)| name.ends_with("_code_object_version")).map(|(name, value)| (name, value / 100))
+    module_flags(text, "_code_object_version").last().map(|flag| (flag.name, flag.value / 100))
 }
 
 /// The symbols through which a module is tied to others, each with its `@`.
 pub(crate) fn symbols(text: &str) -> impl Iterator<Item = (Role, &str)> {
-    let top_level =
-        |line: &&str| line.starts_with('@') || line.starts_with("define ") || line.starts_with("declare ");
-    text.lines().filter(top_level).filter_map(|line| {
-        let words = tokens(line);
-        let name = *words.iter().find(|word| word.starts_with('@'))?;
-        let linkage = *words.get(if line.starts_with('@') { 2 } else { 1 })?;
-        match linkage {
-            "internal" | "private" | "extern_weak" | "available_externally" | "appending" => None,
-            _ if linkage == "external" || words[0] == "declare" => Some((Role::Needs, name)),
-            _ => Some((Role::Defines, name)),
-        }
+    const UNTIED: [&str; 5] = ["internal", "private", "extern_weak", "available_externally", "appending"];
+    text.lines().filter_map(GlobalLine::parse).filter(|global| !global.has_any(&UNTIED)).map(|global| {
+        let is_elsewhere = global.kind == GlobalKind::Declare || global.has_any(&["external"]);
+        (if is_elsewhere { Role::Needs } else { Role::Defines }, global.name.text)
     })
 }
 

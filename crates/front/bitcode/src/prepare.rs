@@ -13,6 +13,7 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 use kiln_digest::{Digest, KeyBuilder};
+use kiln_ir::line::AttributeGroup;
 use kiln_job::Tool;
 use kiln_toolchain::{Toolchain, Watched};
 use rayon::prelude::*;
@@ -21,7 +22,6 @@ pub use libraries::{find_cuda, find_rocm_libraries};
 pub use options::{CompileOptions, Maths};
 
 use crate::module::code_object_version_flag;
-use crate::text::{attribute, attribute_group};
 use crate::{Error, Gpu, Llvm, Module, Request, Vendor, read_file, write_file};
 
 /// One target's link, with all that the options left open decided.
@@ -113,9 +113,9 @@ impl<'a> Preparation<'a> {
     /// Code that was compiled for 64 lanes may count on them.
     fn choose_wave64(&self) -> Result<bool, Error> {
         let has_wave64 = |module: &&Module| {
-            let mut groups = module.text.lines().filter_map(attribute_group);
-            groups.any(|(_, group)| {
-                attribute(&group, "target-features").is_some_and(|list| list.contains("+wavefrontsize64"))
+            let mut groups = module.text.lines().filter_map(AttributeGroup::parse);
+            groups.any(|group| {
+                group.value("target-features").is_some_and(|list| list.contains("+wavefrontsize64"))
             })
         };
         match self.options.wave_size {

@@ -1,45 +1,6 @@
-//! Just enough of LLVM's text form to edit it line by line.
+//! Edits to a module's text, and the facts that its header and flags state.
 
-/// The tokens of a line, up to its comment. A string or a bracketed group is one token, and so is
-/// a name with its sigil, quoted or not.
-pub fn tokens(line: &str) -> Vec<&str> {
-    let mut tokens = Vec::new();
-    let mut rest = line.trim_start();
-    while !rest.is_empty() && !rest.starts_with(';') {
-        let (token, tail) = rest.split_at(token_length(rest));
-        tokens.push(token);
-        rest = tail.trim_start();
-    }
-    tokens
-}
-
-fn token_length(text: &str) -> usize {
-    let in_word = |c: char| c.is_ascii_alphanumeric() || "@%!#$._-\"".contains(c);
-    let group = text.starts_with(['(', '[', '{', '<']);
-    let (mut depth, mut quoted) = (0, false);
-    for (at, c) in text.char_indices() {
-        match c {
-            '"' => quoted = !quoted,
-            _ if quoted => {}
-            _ if !group && !in_word(c) => return if at == 0 { c.len_utf8() } else { at },
-            '(' | '[' | '{' | '<' => depth += 1,
-            ')' | ']' | '}' | '>' if depth == 1 => return at + 1,
-            ')' | ']' | '}' | '>' => depth -= 1,
-            _ => {}
-        }
-    }
-    text.len()
-}
-
-/// The tokens within a bracketed group.
-pub fn inside(group: &str) -> Vec<&str> {
-    tokens(group.get(1..group.len().saturating_sub(1)).unwrap_or_default())
-}
-
-/// Where `token` begins in the `line` that it was taken from.
-pub fn offset(line: &str, token: &str) -> usize {
-    token.as_ptr().addr() - line.as_ptr().addr()
-}
+use kiln_ir::line::{MetadataTuple, lines_with, property, string};
 
 /// Each line replaced by what `edit` makes of it, or kept if that is `None`. Line endings are kept.
 pub fn edit_lines(text: &str, mut edit: impl FnMut(&str) -> Option<String>) -> String {
@@ -53,44 +14,30 @@ pub fn edit_lines(text: &str, mut edit: impl FnMut(&str) -> Option<String>) -> S
 
 /// The value of `target triple` or `target datalayout`.
 pub fn target_property<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    let prefix = format!("target {name} = \"");
-    text.lines().find_map(|line| line.strip_prefix(&prefix)?.strip_suffix('"'))
+    text.lines().filter_map(property).find(|(own, _)| *own == name).map(|(_, value)| value)
 }
 
-/// The name and value of a module flag that holds a number, if `line` is one.
-pub fn module_flag(line: &str) -> Option<(&str, u32)> {
-    let (_, fields) = line.strip_prefix('!')?.split_once(" = !{i32 ")?;
-    let (name, value) = fields.split_once(", !\"")?.1.split_once("\", i32 ")?;
-    Some((name, value.strip_suffix('}')?.parse().ok()?))
+/// The nodes in a named list of metadata, such as `!llvm.ident`. A list that is given twice is joined.
+pub fn listed_nodes<'a>(text: &'a str, list: &str) -> Vec<&'a str> {
+    let lists = lines_with(text, list).filter_map(MetadataTuple::parse).filter(|tuple| tuple.name == list);
+    lists.flat_map(|tuple| tuple.operands).collect()
 }
 
-/// The attributes of a group, if `line` defines one. A key and its value are one item.
-pub fn attribute_group(line: &str) -> Option<(&str, Vec<&str>)> {
-    let (name, body) = line.strip_prefix("attributes ")?.split_once(" = { ")?;
-    let mut quoted = false;
-    let between_items = |c: char| {
-        quoted ^= c == '"';
-        c == ' ' && !quoted
+/// A module flag that holds a number.
+pub struct Flag<'a> {
+    /// Such as `!3`.
+    pub node: &'a str,
+    pub name: &'a str,
+    pub value: u32,
+}
+
+/// The flags whose names end so.
+pub fn module_flags<'a>(text: &'a str, name_end: &str) -> Vec<Flag<'a>> {
+    let nodes = listed_nodes(text, "!llvm.module.flags");
+    let read = |tuple: MetadataTuple<'a>| {
+        let [_behaviour, name, value] = tuple.operands[..] else { return None };
+        Some(Flag { node: tuple.name, name: string(name)?, value: value.strip_prefix("i32 ")?.parse().ok()? })
     };
-    Some((name, body.strip_suffix(" }")?.split(between_items).collect()))
-}
-
-/// The value of a string attribute among `attributes`.
-pub fn attribute<'a>(attributes: &[&'a str], key: &str) -> Option<&'a str> {
-    let prefix = format!("\"{key}\"=\"");
-    attributes.iter().find_map(|attribute| attribute.strip_prefix(&prefix)?.strip_suffix('"'))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn strings_and_groups_are_single_tokens() {
-        let line = r#"declare <2 x i8>* @"a ;b"(ptr addrspace(1), { i8 }) #0 ; note"#;
-        assert_eq!(
-            tokens(line),
-            ["declare", "<2 x i8>", "*", r#"@"a ;b""#, "(ptr addrspace(1), { i8 })", "#0"]
-        );
-    }
+    let flags = lines_with(text, name_end).filter_map(MetadataTuple::parse).filter_map(read);
+    flags.filter(|flag| nodes.contains(&flag.node) && flag.name.ends_with(name_end)).collect()
 }

@@ -12,6 +12,7 @@
 
 #[allow(unsafe_code)]
 mod ffi;
+mod marks;
 mod rejected;
 
 use std::collections::HashMap;
@@ -21,6 +22,7 @@ use std::{fs, io};
 use kiln_job::{LibraryTask, PRINT_CLOBBERS};
 
 use crate::ffi::{Api, Module, Names, TargetMachine};
+use crate::marks::marks_its_machine;
 pub use crate::rejected::Rejected;
 use crate::rejected::reject;
 
@@ -88,12 +90,4 @@ fn text(module: &Module<'_>) -> Result<Vec<u8>, Rejected> {
     let path = folder.path().join("module.ll");
     module.print(&path)?;
     fs::read(path).map_err(failed)
-}
-
-/// No result may depend on what the process lowered before. A target machine keeps the last
-/// function's fast-maths attributes, and the addresses of the members of `llvm.used`.
-fn marks_its_machine(text: &[u8]) -> bool {
-    ["-fp-math\"=\"true\"", "@llvm.used"]
-        .iter()
-        .any(|sign| memchr::memmem::find(text, sign.as_bytes()).is_some())
 }

@@ -1,35 +1,35 @@
 //! The fix-ups on IR text. They need no toolchain, so they suit any LLVM's dialect, however old.
 
+use kiln_ir::line::{inner_tokens, outer_tokens};
+use kiln_ir::{Class, Token, tokens};
+
 use super::types_differ::TypesDiffer;
-use crate::text::{edit_lines, inside, offset, tokens};
+use crate::text::edit_lines;
 
 pub fn strip_attribute_groups(text: &str) -> String {
     let mut in_group = false;
     edit_lines(text, |line| {
-        if in_group || line.trim_start().starts_with("attributes #") {
-            in_group = !line.contains('}');
+        if in_group || starts_group(line) {
+            in_group = !tokens(line).any(|token| token.text == "}");
             return Some(String::new());
         }
         line.contains('#').then(|| without_group_references(line))
     })
 }
 
+fn starts_group(line: &str) -> bool {
+    let mut words = outer_tokens(line);
+    words.next().is_some_and(|first| first.text == "attributes")
+        && words.next().is_some_and(|name| name.class == Class::Attributes)
+}
+
 fn without_group_references(line: &str) -> String {
-    let (mut kept, mut rest, mut quoted) = (String::new(), line, false);
-    while let Some(c) = rest.chars().next() {
-        if c == ';' && !quoted {
-            break;
-        }
-        rest = &rest[c.len_utf8()..];
-        quoted ^= c == '"';
-        if c == '#' && !quoted && rest.starts_with(|c: char| c.is_ascii_digit()) {
-            rest = rest.trim_start_matches(|c: char| c.is_ascii_digit());
-            kept.truncate(kept.trim_end().len());
-        } else {
-            kept.push(c);
-        }
+    let (mut kept, mut copied) = (String::new(), 0);
+    for reference in tokens(line).filter(|token| token.class == Class::Attributes) {
+        kept += line[copied..reference.start].trim_end();
+        copied = reference.end();
     }
-    kept + rest
+    kept + &line[copied..]
 }
 
 pub fn define_identities(text: &str, matches: &dyn Fn(&str) -> bool) -> Result<String, TypesDiffer> {
@@ -47,36 +47,38 @@ struct Declaration<'a> {
     line: &'a str,
     name: &'a str,
     symbol: &'a str,
-    prefix: Vec<&'a str>,
-    returns: Vec<&'a str>,
-    takes: Vec<&'a str>,
-    attributes: Vec<&'a str>,
-    suffix: Vec<&'a str>,
+    prefix: Vec<Token<'a>>,
+    returns: Vec<Token<'a>>,
+    takes: Vec<Token<'a>>,
+    attributes: Vec<Token<'a>>,
+    suffix: Vec<Token<'a>>,
 }
 
 impl<'a> Declaration<'a> {
     /// `None` unless the line declares a function of exactly one argument.
     fn parse(line: &'a str) -> Option<Self> {
-        let words = tokens(line.trim_start().strip_prefix("declare")?);
-        let (head, tail) = words.split_at(words.iter().position(|word| word.starts_with('@'))?);
+        let mut words = outer_tokens(line);
+        words.next().filter(|first| first.text == "declare")?;
+        let words: Vec<_> = words.collect();
+        let (head, tail) = words.split_at(words.iter().position(|word| word.class == Class::Global)?);
         let [symbol, parameters, suffix @ ..] = tail else { return None };
-        let (prefix, returns) = head.split_at(head.iter().position(|word| starts_type(word))?);
-        let mut takes = inside(parameters);
-        if takes.contains(&",") || !starts_type(takes.first()?) {
+        let (prefix, returns) = head.split_at(head.iter().position(starts_type)?);
+        let mut takes: Vec<_> = inner_tokens(*parameters).collect();
+        if takes.iter().any(|word| word.class == Class::Comma) || !starts_type(takes.first()?) {
             return None;
         }
-        let continues_type = |word: &&str| matches!(*word, "*" | "addrspace") || word.starts_with('(');
-        let mut attributes =
-            takes.split_off(1 + takes[1..].iter().copied().take_while(continues_type).count());
-        attributes.retain(|word| !word.starts_with('%'));
+        let continues_type =
+            |word: &&Token| matches!(word.text, "*" | "addrspace") || word.text.starts_with('(');
+        let mut attributes = takes.split_off(1 + takes[1..].iter().take_while(continues_type).count());
+        attributes.retain(|word| word.class != Class::Local);
         // A declaration's linkage and metadata are not valid on a definition.
         let only_declared =
-            |word: &&str| ["external", "extern_weak", "dllimport"].contains(word) || word.starts_with('!');
+            |word: &str| ["external", "extern_weak", "dllimport"].contains(&word) || word.starts_with('!');
         Some(Self {
             line,
-            name: symbol[1..].trim_matches('"'),
-            symbol,
-            prefix: prefix.iter().copied().filter(|word| !only_declared(word)).collect(),
+            name: symbol.name(),
+            symbol: symbol.text,
+            prefix: prefix.iter().copied().filter(|word| !only_declared(word.text)).collect(),
             returns: returns.to_vec(),
             takes,
             attributes,
@@ -106,16 +108,16 @@ impl<'a> Declaration<'a> {
     }
 
     /// The tokens, with a space wherever the line has one.
-    fn spell(&self, tokens: &[&str]) -> String {
-        let spaced = |token: &&str| {
-            let space = self.line[..offset(self.line, token)].ends_with(char::is_whitespace);
-            format!("{}{token}", if space { " " } else { "" })
+    fn spell(&self, tokens: &[Token]) -> String {
+        let spaced = |token: &Token| {
+            let space = self.line[..token.start].ends_with(char::is_whitespace);
+            format!("{}{}", if space { " " } else { "" }, token.text)
         };
         tokens.iter().map(spaced).collect::<String>().trim_start().into()
     }
 }
 
-fn starts_type(word: &str) -> bool {
+fn starts_type(&Token { text: word, .. }: &Token) -> bool {
     const NAMED: [&str; 10] =
         ["void", "ptr", "half", "bfloat", "float", "double", "fp128", "x86_fp80", "ppc_fp128", "target"];
     NAMED.contains(&word)

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use super::types_differ::TypesDiffer;
-use crate::text::offset;
 
 /// Words before a function's name that are not part of its type.
 const SPECIFIERS: [&str; 10] = [
@@ -141,6 +140,11 @@ fn headings<'a>(source: &'a str, matches: &dyn Fn(&str) -> bool) -> Vec<Heading<
         statement.clear();
     }
     headings
+}
+
+/// Where `token` begins in the `source` that it was taken from.
+fn offset(source: &str, token: &str) -> usize {
+    token.as_ptr().addr() - source.as_ptr().addr()
 }
 
 /// Words, literals and single marks, without comments and preprocessor lines.

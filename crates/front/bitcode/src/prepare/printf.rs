@@ -7,13 +7,16 @@
 
 use std::collections::HashSet;
 
+use kiln_ir::line::{MetadataTuple, count_token, outer_tokens, string};
+
 use crate::module::{Role, symbols};
-use crate::text::{edit_lines, inside, offset, tokens};
+use crate::text::{edit_lines, listed_nodes, target_property};
 use crate::{Error, Llvm, Module, Vendor};
 
 pub fn give_distinct_ids(mut modules: Vec<Module>, llvm: &Llvm) -> Result<Vec<Module>, Error> {
     let mut taken = 0;
-    for module in modules.iter_mut().filter(|module| module.text.contains(Vendor::Amd.triple())) {
+    let vendor = |module: &Module| target_property(&module.text, "triple").and_then(Vendor::of_triple);
+    for module in modules.iter_mut().filter(|module| vendor(module) == Some(Vendor::Amd)) {
         // An unoptimised module still calls `printf`. Left so, it would be numbered during the link,
         // when it is too late to link `__printf_alloc`.
         if symbols(&module.text).any(|symbol| symbol == (Role::Needs, "@printf")) {
@@ -37,15 +40,16 @@ pub fn give_distinct_ids(mut modules: Vec<Module>, llvm: &Llvm) -> Result<Vec<Mo
 
 /// Also returns the highest number before the shift. HIP's formats are all number 0, and stay so.
 fn shift_formats(text: &str, shift: u32) -> (String, u32) {
-    let list = text.lines().find_map(|line| line.strip_prefix("!llvm.printf.fmts = !"));
-    let nodes: HashSet<_> = list.map(inside).unwrap_or_default().into_iter().collect();
+    let nodes: HashSet<_> = listed_nodes(text, "!llvm.printf.fmts").into_iter().collect();
     let mut highest = 0;
     let text = edit_lines(text, |line| {
-        let (node, format) = line.split_once(" = !{!\"").filter(|(node, _)| nodes.contains(node))?;
-        let (number, rest) = format.split_once(':')?;
+        let node = MetadataTuple::parse(line).filter(|tuple| nodes.contains(tuple.name))?;
+        let (format, others) = node.operands.split_first()?;
+        let (number, rest) = string(format)?.split_once(':')?;
         let number = u32::from(number.parse::<u16>().ok().filter(|number| *number > 0)?);
         highest = highest.max(number);
-        Some(format!("{node} = !{{!\"{}:{rest}", number + shift))
+        let format = format!("!\"{}:{rest}\"", number + shift);
+        Some(format!("{} = !{{{}}}", node.name, [&[&*format], others].concat().join(", ")))
     });
     (text, highest)
 }
@@ -55,12 +59,11 @@ fn shift_formats(text: &str, shift: u32) -> (String, u32) {
 fn shift_calls(text: &str, shift: u32) -> Option<String> {
     let (mut buffers, mut calls, mut stores) = (HashSet::new(), 0, 0);
     let text = edit_lines(text, |line| {
-        if line.starts_with("define ") {
-            buffers.clear();
-        }
-        let words = tokens(line);
+        let tokens: Vec<_> = outer_tokens(line).collect();
+        let words: Vec<_> = tokens.iter().map(|token| token.text).collect();
         let is_buffer = |word: &str| buffers.contains(word);
         match words[..] {
+            ["define", next, ..] if next != ":" => buffers.clear(),
             [buffer, "=", ..] if words.contains(&"@__printf_alloc") => {
                 calls += 1;
                 buffers.insert(buffer.to_owned());
@@ -75,8 +78,8 @@ fn shift_calls(text: &str, shift: u32) -> Option<String> {
                 let comma = rest.iter().position(|word| *word == ",")?;
                 rest.get(comma + 4).filter(|pointer| is_buffer(pointer))?;
                 stores += 1;
-                let (value, destination) = line.split_at(offset(line, rest[comma]));
-                let (value, name) = (&value[offset(line, rest[0])..], format!("%printf.{stores}"));
+                let (value, destination) = line.split_at(tokens[2 + comma].start);
+                let (value, name) = (&value[tokens[2].start..], format!("%printf.{stores}"));
                 return Some(format!(
                     "{}\n  store {kind} {name}{destination}",
                     add(&name, kind, value, shift)
@@ -87,7 +90,8 @@ fn shift_calls(text: &str, shift: u32) -> Option<String> {
         None
     });
     // Formats without calls: the calls were dead, or the allocator has been inlined into them.
-    let inlined = calls == 0 && text.contains("@llvm.amdgcn.implicitarg.ptr") && text.contains("cmpxchg");
+    let has = |token| count_token(&text, token) > 0;
+    let inlined = calls == 0 && has("@llvm.amdgcn.implicitarg.ptr") && has("cmpxchg");
     (calls == stores && !inlined).then_some(text)
 }
 
