@@ -1,4 +1,10 @@
 //! BLAKE3 digests, which name blobs by their bytes and results by what made them.
+//!
+//! # Invariants
+//!
+//! - Texts and lists enter a key with their lengths, so none can run into the next field.
+//! - A key from [`KeyBuilder::new`] is the same in every release. One from [`KeyBuilder::for_result`]
+//!   changes with [`KEY_VERSION`].
 
 use std::fmt;
 use std::str::FromStr;
