@@ -240,7 +240,7 @@ mod tests {
         };
         TargetReport {
             route: Route::Split,
-            reason: String::new(),
+            detours: Default::default(),
             units: 0,
             lowered: 0,
             time_saved: Duration::ZERO,

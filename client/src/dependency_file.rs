@@ -8,8 +8,9 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use path_clean::PathClean;
 
-use crate::command::{CommandLine, host_inputs};
+use kiln_command::{CommandLine, host_inputs};
 
 pub struct DependencyFile(pub PathBuf);
 
@@ -31,7 +32,12 @@ impl DependencyFile {
         self.write(line.output().unwrap_or(Path::new("a.out")), kept.into_iter().flatten().chain(inputs))
     }
 
-    pub fn write(&self, output: &Path, dependencies: impl IntoIterator<Item = PathBuf>) -> Result<()> {
+    /// lld takes `.` and `..` out of the names that it lists.
+    pub fn write_as_lld(&self, output: &Path, dependencies: &[PathBuf]) -> Result<()> {
+        self.write(&output.clean(), dependencies.iter().map(|path| path.clean()))
+    }
+
+    fn write(&self, output: &Path, dependencies: impl IntoIterator<Item = PathBuf>) -> Result<()> {
         let (mut rule, mut empty_rules) = ([escape(output), b":".to_vec()].concat(), Vec::new());
         let mut seen = HashSet::new();
         for name in

@@ -2,37 +2,40 @@
 //!
 //! | module | job |
 //! | --- | --- |
-//! | `command` | reads a command line, and decides cheaply whether it can hold a device link |
-//! | `intercept` | takes such a command by the best way in, and falls back if kiln fails |
-//! | `driver` | learns the steps of a link from clang, and does them natively |
-//! | `stand_in` | lets the driver run, with kiln in the place of the device linker |
-//! | `linker` | turns a device linker's arguments into a device link |
-//! | `session` | talks to the daemon, and accounts for the command |
 //! | `cli` | the subcommands |
+//! | `intercept` | takes a command that can hold a device link by the best way in |
+//! | `follow` | does the steps of the driver's plan without the driver |
+//! | `stand_in` | lets the driver run, with kiln in the place of the device linker |
+//! | `session` | talks to the daemon, falls back if kiln fails, and accounts for the command |
 //!
-//! Throughout, `Ok(Exit)` is the toolchain's verdict, good or bad, and `Err` means that kiln failed.
+//! # Invariants
+//!
+//! - `Ok(Exit)` is the toolchain's verdict, good or bad, and `Err` means that kiln failed.
+//! - Apart from budgets and `KILN_STRICT`, a failure is that of the user's own command, run in the
+//!   user's environment. What a job says of a failed link is never shown.
 
 mod cli;
-mod command;
 mod dependency_file;
-mod driver;
+mod device_links;
+mod follow;
 mod intercept;
-mod linker;
-mod process;
 mod session;
 mod stand_in;
+mod text;
 
 use std::env;
 use std::process::ExitCode;
 
-use crate::command::CommandLine;
 use crate::stand_in::Role;
+use kiln_command::CommandLine;
 
 pub fn main() -> ExitCode {
     let mut words = env::args_os();
     let own = CommandLine::new(words.next().unwrap_or_default(), words.collect());
-    if let Some(role) = Role::of(&own) {
-        return stand_in::serve(role, &own);
+    match Role::of(&own) {
+        Some(Role::ClampLink) => return cli::clamp_link(&own.arguments, Some(own.program.as_ref())),
+        Some(role) => return stand_in::serve(role, &own),
+        None => {}
     }
     match own.arguments.split_first() {
         Some((program, arguments)) if !cli::is_subcommand_or_option(program) => {

@@ -1,19 +1,14 @@
 //! The totals behind `kiln stats` and the metrics.
 
-use std::collections::HashMap;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use kiln_proto::v1;
+use kiln_proto::{decode_detours, v1};
 use prost::Message;
 
 use crate::history::replace_file;
 use crate::sync::lock;
-
-/// Reasons name files and symbols, so there is no end to them.
-const MOST_REASONS: usize = 200;
-const LONGEST_REASON: usize = 300;
 
 pub struct Counters {
     path: PathBuf,
@@ -38,17 +33,18 @@ impl Counters {
 
     pub fn add_link(&self, record: &v1::LinkRecord) {
         let totals = &mut *lock(&self.totals);
+        let detours = || decode_detours(record.detours.clone(), record.reason.clone());
         totals.links += 1;
         totals.links_failed += u64::from(record.failed);
         match record.route() {
             v1::Route::Split => totals.links_split += 1,
             v1::Route::Whole => {
                 totals.links_whole += 1;
-                count(&mut totals.whole_reasons, &record.reason);
+                totals.count_reason(record.route(), &detours());
             }
             v1::Route::Fallback => {
                 totals.links_fallback += 1;
-                count(&mut totals.fallback_reasons, &record.reason);
+                totals.count_reason(record.route(), &detours());
             }
             v1::Route::Passthrough | v1::Route::Unspecified => {}
         }
@@ -65,10 +61,4 @@ impl Counters {
             *saved = totals;
         }
     }
-}
-
-fn count(reasons: &mut HashMap<String, u64>, reason: &str) {
-    let reason = &reason[..reason.floor_char_boundary(LONGEST_REASON)];
-    let has_room = reasons.len() < MOST_REASONS || reasons.contains_key(reason);
-    *reasons.entry(if has_room { reason } else { "other reasons" }.into()).or_default() += 1;
 }

@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use kiln_amdgpu::Amdgpu;
 use kiln_config::Config;
 use kiln_job::{Cache, Executor};
+use kiln_nvptx::Nvptx;
 use kiln_pipeline::Pipeline;
 use kiln_proto::v1;
 use kiln_reapi::RemoteExecutor;
@@ -62,7 +64,7 @@ impl Daemon {
         let executor = Arc::new(Merging::new(executor, counters.clone()));
 
         Ok(Self {
-            pipeline: Pipeline::new(executor.clone(), cache),
+            pipeline: Pipeline::new(executor.clone(), cache, vec![Box::new(Amdgpu), Box::new(Nvptx)]),
             executor,
             history: History::new(config.dir.join("history")),
             activity: Activity::new(),

@@ -8,6 +8,7 @@
 mod blob;
 mod job;
 mod link;
+mod reason;
 
 use std::time::Duration;
 
@@ -15,6 +16,8 @@ use bytes::Bytes;
 use kiln_digest::Digest;
 
 pub use blob::{Assembler, INLINE_BUDGET, chunks};
+pub use link::LinkError;
+pub use reason::{decode_detours, encode_detours};
 
 /// Generated from `kiln/v1/*.proto`.
 #[allow(clippy::large_enum_variant)]

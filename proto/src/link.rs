@@ -3,11 +3,30 @@
 mod outcome;
 
 use kiln_job::Method;
-use kiln_link::{Argument, DeviceLink, File, Split, Target, TargetId};
+use kiln_link::{Argument, DeviceLink, File, LinkCommand, Linker, Split, Target, TargetId};
+use kiln_reason::Reason;
 
 use crate::job::{decode_identity, decode_tool, encode_programs};
 use crate::v1::argument::Kind;
 use crate::{Malformed, convert_all, decode_digest, encode_all, encode_digest, required, v1};
+
+#[derive(Debug, thiserror::Error)]
+pub enum LinkError {
+    #[error(transparent)]
+    Malformed(#[from] Malformed),
+    /// A client of another release may know options that this one does not.
+    #[error(transparent)]
+    NotPortable(Reason),
+}
+
+impl From<LinkError> for tonic::Status {
+    fn from(error: LinkError) -> Self {
+        match error {
+            LinkError::Malformed(error) => error.into(),
+            LinkError::NotPortable(reason) => Self::failed_precondition(reason.to_string()),
+        }
+    }
+}
 
 impl From<&DeviceLink> for v1::DeviceLink {
     fn from(link: &DeviceLink) -> Self {
@@ -27,8 +46,8 @@ impl From<&DeviceLink> for v1::DeviceLink {
             method: method.into(),
             triple: link.target.triple.clone(),
             target_id: link.target.id.0.clone(),
-            linker: link.linker.program_name().into(),
-            arguments: encode_all(&link.arguments),
+            linker: link.command.linker().tool().program_name().into(),
+            arguments: encode_all(link.command.arguments()),
             split: split.into(),
             output: link.output.clone(),
         }
@@ -36,9 +55,10 @@ impl From<&DeviceLink> for v1::DeviceLink {
 }
 
 impl TryFrom<v1::DeviceLink> for DeviceLink {
-    type Error = Malformed;
+    type Error = LinkError;
 
-    fn try_from(link: v1::DeviceLink) -> Result<Self, Malformed> {
+    fn try_from(link: v1::DeviceLink) -> Result<Self, LinkError> {
+        let linker = required(Linker::of(decode_tool(&link.linker)?), "linker")?;
         let method = match link.method() {
             v1::Method::Unspecified => None,
             v1::Method::Programs => Some(Method::Programs),
@@ -55,8 +75,8 @@ impl TryFrom<v1::DeviceLink> for DeviceLink {
             tools: link.tools.iter().map(|name| decode_tool(name)).collect::<Result<_, _>>()?,
             method: required(method, "method")?,
             target: Target { triple: link.triple, id: TargetId(link.target_id) },
-            linker: decode_tool(&link.linker)?,
-            arguments: convert_all(link.arguments)?,
+            command: LinkCommand::read(linker, &convert_all(link.arguments)?)
+                .map_err(LinkError::NotPortable)?,
             split: required(split, "split")?,
             output: link.output,
         })

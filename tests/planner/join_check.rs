@@ -1,9 +1,8 @@
 //! The join's check, given objects that a faulty planner might have produced.
 
-use kiln_amdgpu::{Lowerer, Options, Stage, UnitObject, join};
-use kiln_digest::Digest;
-use kiln_job::{Content, Method, Tool, ToolchainId};
-use kiln_link::{Argument, DeviceLink, Split, Target, TargetId};
+use kiln_amdgpu::{Lowerer, Stage, UnitObject, join};
+use kiln_job::{Content, Manifest, Method};
+use kiln_link::Recipe;
 use kiln_plan::Renaming;
 
 use crate::workbench::Workbench;
@@ -11,22 +10,8 @@ use crate::workbench::Workbench;
 const NO_HIDDEN_ARGUMENTS: &str = "\"amdgpu-no-implicitarg-ptr\"";
 
 fn lower(text: &str) -> Vec<u8> {
-    let toolchain = ToolchainId(Digest::of(b""));
-    let link = DeviceLink {
-        toolchain: toolchain.into(),
-        tools: Tool::ALL.into(),
-        method: Method::Programs,
-        target: Target { triple: "amdgcn-amd-amdhsa".into(), id: TargetId("gfx90a".into()) },
-        linker: Tool::Lld,
-        arguments: ["-shared", "-plugin-opt=mcpu=gfx90a"].map(|word| Argument::Word(word.into())).into(),
-        split: Split::Kernels,
-        output: String::new(),
-    };
-    let lowerer = Lowerer {
-        toolchain: &link.toolchain,
-        method: Method::Programs,
-        options: &Options::of(&link).unwrap(),
-    };
+    let (toolchain, recipe) = (Manifest::default().into(), Recipe::for_link("gfx90a"));
+    let lowerer = Lowerer { toolchain: &toolchain, method: Method::Programs, recipe: &recipe };
     let bench = Workbench::new(19);
     let text = bench.printed(&format!("target triple = \"amdgcn-amd-amdhsa\"\n{text}"));
     bench.job(&lowerer.lower(Stage::Generate { print_clobbers: false }, Content::in_memory(text.into()))).0

@@ -85,7 +85,8 @@ fn a_blob_that_does_not_match_its_digest_is_refused() {
 async fn a_remote_caller_cannot_name_a_toolchains_paths() {
     let farm = Farm::start(&[]);
     let transport = Server::new(&farm.url(), &farm.local()).unwrap().connect().await.unwrap();
-    let start = v1::LinkStart { links: Vec::new(), local: Some(v1::LocalOffer::default()) };
+    let start =
+        v1::LinkStart { links: Vec::new(), local: Some(v1::LocalOffer::default()), ..Default::default() };
     let request = v1::LinkRequest { kind: Some(v1::link_request::Kind::Start(start)) };
     let mut replies = transport.linker().link(futures::stream::iter([request])).await.unwrap().into_inner();
     assert_eq!(replies.message().await.unwrap_err().code(), tonic::Code::PermissionDenied);

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use kiln_connection::{Administration, Connection, LinkRecord};
 use kiln_harness::wait_until;
 use kiln_link::{LinkOutcome, Route};
+use kiln_reason::{Detours, GivenUp, Reason};
 use rustix::process::Signal;
 
 use crate::rig::{Farm, Gate, Program, config, files, llvm, send, source, wait_until_gone};
@@ -152,7 +153,7 @@ fn history_and_counters_survive_a_restart() {
     let record = |output: &str, route, reason: &str| LinkRecord {
         output: output.into(),
         route,
-        reason: reason.into(),
+        detours: Detours::one(GivenUp::Kiln, Reason::KilnFailed { error: reason.into() }),
         started: SystemTime::UNIX_EPOCH,
         duration: Duration::from_millis(5),
         failed: false,

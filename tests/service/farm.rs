@@ -34,7 +34,7 @@ fn a_farm_gives_the_bytes_that_one_machine_does() {
         program.link.method = method;
         let result = program.try_link(&farm.remote(&home)).unwrap().results.remove(0);
         let LinkOutcome::Linked(linked) = result.outcome else { panic!("{:?}", result.outcome) };
-        assert_eq!(linked.report.route, Route::Split, "{}", linked.report.reason);
+        assert_eq!(linked.report.route, Route::Split, "{}", linked.report.detours);
         let by = |name| linked.report.unit_reports.iter().filter(|unit| unit.timing.worker == name).count();
         assert!(by("one") + by("two") >= 6);
         assert_eq!(result.code_object, program.link(&alone.local()));

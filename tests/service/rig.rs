@@ -12,7 +12,7 @@ use kiln_connection::{Connection, ConnectionError, Counters, Links, StatsReply};
 use kiln_digest::Digest;
 use kiln_harness::{Line, Sandbox, llvm_tool, wait_for, wait_until};
 use kiln_job::{Method, Tool};
-use kiln_link::{Argument, DeviceLink, LinkOutcome, Split, Target, TargetId};
+use kiln_link::{Argument, DeviceLink, LinkCommand, LinkOutcome, Linker, Split, Target, TargetId};
 use kiln_toolchain::{Memory, Toolchain};
 use rustix::process::{Pid, Signal};
 
@@ -191,14 +191,13 @@ impl Program {
 
         let toolchain = Toolchain::discover(bin, None, &Memory::new(&sandbox.folder())).unwrap();
         let words = LINKER_WORDS.map(|word| Argument::Word(word.into()));
+        let input = Argument::Input(kiln_link::File { name: "a.o".into(), digest });
         let link = DeviceLink {
             toolchain: toolchain.identity().clone(),
             tools: toolchain.tools(),
             method: Method::Programs,
             target: Target { triple: "amdgcn-amd-amdhsa".into(), id: TargetId("gfx90a".into()) },
-            linker: Tool::Lld,
-            arguments: [&words[..], &[Argument::Input(kiln_link::File { name: "a.o".into(), digest })]]
-                .concat(),
+            command: LinkCommand::read(Linker::Lld, &[&words[..], &[input]].concat()).unwrap(),
             split: Split::Never,
             output: format!("/{name}"),
         };
@@ -210,7 +209,8 @@ impl Program {
     }
 
     pub fn with_word(mut self, word: &str) -> Self {
-        self.link.arguments.push(Argument::Word(word.into()));
+        let arguments = [self.link.command.arguments(), &[Argument::Word(word.into())]].concat();
+        self.link.command = LinkCommand::read(Linker::Lld, &arguments).unwrap();
         self
     }
 

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 use kiln_connection::{Connection, LinkRecord};
 use kiln_harness::{Line, program, sandbox, stdout};
 use kiln_link::LinkOutcome;
+use kiln_reason::{Detours, GivenUp, Reason};
 
 use crate::rig::{Farm, Program, Service, llvm, token, token_file, worker_line};
 
@@ -40,7 +41,7 @@ fn the_page_and_the_metrics_show_a_link_to_readers_only() {
     let record = LinkRecord {
         output: format!("/build/{MARKUP}"),
         route: linked.report.route,
-        reason: MARKUP.into(),
+        detours: Detours::one(GivenUp::Library, Reason::OptionNeedsPrograms { option: MARKUP.into() }),
         started: SystemTime::now(),
         duration: Duration::from_secs(2),
         failed: false,

@@ -1,18 +1,23 @@
 //! `kiln device-link` and `kiln clamp-link`, whose front ends make device links of their own.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use anyhow::Context;
 use bytes::Bytes;
 use kiln_bitcode::{Error, Linker};
 use kiln_config::Config;
 use kiln_offload::response_file;
 use kiln_toolchain::Memory;
 
-use crate::linker::{Input, Module, Part, Request};
-use crate::process::{self, Exit};
-use crate::session::Session;
+use crate::session::{Session, Undone, Verdict};
+use kiln_command::Request;
+use kiln_digest::Digest;
+use kiln_link::{Argument, File, LinkCommand};
+use kiln_process::{self as process, Exit};
+use kiln_reason::Reason;
 
 struct ThroughDaemon {
     config: Config,
@@ -60,11 +65,15 @@ impl Linker for ThroughDaemon {
     fn link(&self, requests: &[kiln_bitcode::Request], output: &Path) -> Result<Vec<Bytes>, Error> {
         let session = Session::new(self.config.clone(), output);
         let result = link(&session, requests).unwrap_or_else(|error| {
-            if session.fall_back(&format!("{error:#}")).failed() {
+            if session.fall_back(Reason::KilnFailed { error: format!("{error:#}") }).failed() {
                 return Err(Error::Reported(1));
             }
             requests.iter().map(kiln_bitcode::Request::run_directly).collect()
         });
+        let within_budgets =
+            |objects: &Vec<Bytes>| objects.iter().all(|object| !session.check_budgets(object).failed());
+        let result =
+            result.and_then(|objects| Some(objects).filter(within_budgets).ok_or(Error::Reported(1)));
         session.finish(if result.is_ok() { Exit::SUCCESS } else { Exit::FAILURE });
         result
     }
@@ -72,29 +81,49 @@ impl Linker for ThroughDaemon {
 
 /// The inner result is the toolchain's verdict.
 fn link(session: &Session, requests: &[kiln_bitcode::Request]) -> anyhow::Result<Result<Vec<Bytes>, Error>> {
-    let convert = |request: &kiln_bitcode::Request| {
-        let inputs = request
-            .inputs
-            .iter()
-            .cloned()
-            .map(|(name, data)| Part::Input(Input::File(Module { name, data })));
-        Request {
-            toolchain: request.toolchain.clone(),
-            target: request.target.clone(),
-            linker: request.linker,
-            parts: request.words.iter().cloned().map(Part::Word).chain(inputs).collect(),
-            exact: request.exact == Some(true),
-        }
-    };
-    let mut code_objects = Vec::new();
-    for answer in session.link(&requests.iter().map(convert).collect::<Vec<_>>())? {
-        let exit = session.deliver(answer, "ld.lld", |code_object| {
-            code_objects.push(code_object);
-            Ok(())
+    let (mut portables, mut refusals) = (Vec::new(), Vec::new());
+    for request in requests {
+        refusals.push(portable(request).map(|portable| portables.push(portable)).err());
+    }
+    let (mut answers, mut code_objects) = (session.link(&portables)?.into_iter(), Vec::new());
+    for (request, refusal) in requests.iter().zip(refusals) {
+        let undone = match refusal {
+            Some(reason) => Undone::refused(request.target.id.clone(), reason),
+            None => match answers.next().context("the daemon left out a target")?.verdict() {
+                Verdict::Undone(undone) => undone,
+                Verdict::Linked(done) => {
+                    code_objects.push(session.accept(done, "ld.lld"));
+                    continue;
+                }
+            },
+        };
+        let mut result = Err(Error::Reported(1));
+        let exit = session.leave_to_stock(undone, || {
+            result = request.run_directly();
+            Ok(if result.is_ok() { Exit::SUCCESS } else { Exit::FAILURE })
         })?;
-        if exit.failed() {
-            return Ok(Err(Error::Reported(if let Exit::Code(code) = exit { code } else { 1 })));
+        match result {
+            Ok(code_object) if !exit.failed() => code_objects.push(code_object),
+            result => return Ok(Err(result.err().unwrap_or(Error::Reported(1)))),
         }
     }
     Ok(Ok(code_objects))
+}
+
+fn portable(request: &kiln_bitcode::Request) -> Result<Request, Reason> {
+    let mut arguments: Vec<_> =
+        request.recipe.spelt_for(request.linker).into_iter().map(Argument::Word).collect();
+    let mut contents = HashMap::new();
+    for (name, bitcode) in &request.inputs {
+        let digest = Digest::of(bitcode);
+        contents.insert(digest, bitcode.clone());
+        arguments.push(Argument::Input(File { name: name.clone(), digest }));
+    }
+    Ok(Request {
+        toolchain: request.toolchain.clone(),
+        target: request.target.clone(),
+        command: LinkCommand::read(request.linker, &arguments)?,
+        contents,
+        exact: request.exact == Some(true),
+    })
 }

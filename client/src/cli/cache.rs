@@ -6,7 +6,7 @@ use anyhow::Result;
 use kiln_config::{Config, Size};
 use kiln_connection::{Administration, Connection};
 
-use super::text::{bytes, count};
+use crate::text::{bytes, count};
 
 #[derive(clap::Subcommand)]
 pub enum Action {

@@ -16,8 +16,8 @@ use kiln_connection::{Administration, Connection, StatsReply, sibling_program};
 use kiln_job::Tool;
 use kiln_toolchain::{Memory, Toolchain};
 
-use super::text::{bytes, count, plain};
-use crate::command::{file_name, folders_in, programs_named};
+use crate::text::{bytes, count, plain};
+use kiln_command::{file_name, folders_in, programs_named};
 
 /// With less than this free, links soon fall back.
 const LEAST_FREE: u64 = 256 << 20;

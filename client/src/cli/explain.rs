@@ -10,8 +10,8 @@ use kiln_config::Config;
 use kiln_connection::{Connection, LinkRecord};
 use kiln_link::{Route, TargetReport, Timing, UnitReport};
 
-use super::text::{self, count, duration, plain, symbol};
 use crate::session::full_path;
+use crate::text::{self, count, duration, plain, symbol};
 
 /// How many entries of each list are shown without `--all`.
 const SHOWN: usize = 10;
@@ -43,7 +43,7 @@ fn explain(out: &mut String, record: &LinkRecord, most: usize) -> fmt::Result {
     writeln!(out, "{}", plain(&record.output))?;
     writeln!(out, "  route {}, {verb} {}, {} ago", record.route, duration(record.duration), duration(ago))?;
     if record.route != Route::Split {
-        writeln!(out, "  because {}", text::reason(&record.reason))?;
+        writeln!(out, "  because {}", text::detours(&record.detours))?;
     }
     for (target, report) in &record.targets {
         let reused = report.units.saturating_sub(report.lowered);
@@ -55,8 +55,8 @@ fn explain(out: &mut String, record: &LinkRecord, most: usize) -> fmt::Result {
             report.route,
             report.lowered
         )?;
-        if report.reason != record.reason && !report.reason.is_empty() {
-            writeln!(out, "  because {}", text::reason(&report.reason))?;
+        if !report.detours.is_empty() && (report.detours != record.detours || record.route == Route::Split) {
+            writeln!(out, "  because {}", text::detours(&report.detours))?;
         }
         if report.unit_reports.is_empty() && report.lowered == 0 && report.units > 0 {
             writeln!(out, "  Nothing had changed: the whole link was in the cache.")?;

@@ -6,7 +6,6 @@ mod doctor;
 mod explain;
 mod settings;
 mod stats;
-pub mod text;
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
@@ -20,8 +19,8 @@ use kiln_connection::Connection;
 
 pub use bitcode::clamp_link;
 
-use crate::command::Word;
-use crate::process::say;
+use kiln_command::Word;
+use kiln_process::say;
 
 /// Known without building the parser, which every command of a build would pay for.
 const SUBCOMMANDS: &[&str] = &[
@@ -122,7 +121,7 @@ pub fn is_subcommand_or_option(word: &OsStr) -> bool {
     };
     word.starts_with("-")
         || SUBCOMMANDS.iter().any(|name| word == *name)
-        || SUBCOMMANDS.iter().any(is_near) && crate::command::programs_named(word).next().is_none()
+        || SUBCOMMANDS.iter().any(is_near) && kiln_command::programs_named(word).next().is_none()
 }
 
 pub fn run() -> ExitCode {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anyhow::Result;
 use kiln_config::{Config, DEFINITIONS};
 
-use super::text::plain;
+use crate::text::plain;
 
 pub fn show() -> Result<String> {
     let config = Config::load()?;

@@ -8,9 +8,10 @@ use std::time::Duration;
 use anyhow::Result;
 use kiln_config::Config;
 use kiln_connection::{Administration, Connection, StatsReply};
+use kiln_link::Route;
 use serde_json::json;
 
-use super::text::{self, bytes, count, duration, plain};
+use crate::text::{self, bytes, count, duration, plain};
 
 pub fn run(as_json: bool, zero: bool) -> Result<String> {
     let connection = Connection::open(&Config::load()?)?;
@@ -34,6 +35,13 @@ fn to_json(stats: &StatsReply) -> serde_json::Value {
             "last_error": remote.last_error,
         })
     });
+    let kinds = |route| {
+        let mut kinds: BTreeMap<&str, u64> = BTreeMap::new();
+        for (reason, times) in counters.reasons_for(route) {
+            *kinds.entry(reason.kind()).or_default() += times;
+        }
+        kinds
+    };
     json!({
         "version": stats.version,
         "pid": stats.pid,
@@ -49,6 +57,8 @@ fn to_json(stats: &StatsReply) -> serde_json::Value {
         "seconds_saved": Duration::from_micros(counters.time_saved).as_secs_f64(),
         "whole_reasons": counters.whole_reasons,
         "fallback_reasons": counters.fallback_reasons,
+        "whole_reason_kinds": kinds(Route::Whole),
+        "fallback_reason_kinds": kinds(Route::Fallback),
         "jobs_run": counters.jobs_run,
         "jobs_cached": counters.jobs_cached,
         "jobs_merged": counters.jobs_merged,
@@ -100,16 +110,13 @@ fn to_text(stats: &StatsReply) -> Result<String> {
         stats.jobs_running,
         stats.jobs_queued
     )?;
-    for (route, reasons) in [
-        ("whole", BTreeMap::from_iter(counters.whole_reasons)),
-        ("fallback", BTreeMap::from_iter(counters.fallback_reasons)),
-    ] {
-        let mut reasons = Vec::from_iter(reasons);
-        reasons.sort_by_key(|&(_, times)| Reverse(times));
-        if !reasons.is_empty() {
-            writeln!(out, "\nReasons for {route}:")?;
+    for (route, name) in [(Route::Whole, "whole"), (Route::Fallback, "fallback")] {
+        let mut kinds = counters.reasons_for(route);
+        kinds.sort_by_key(|&(_, times)| Reverse(times));
+        if !kinds.is_empty() {
+            writeln!(out, "\nReasons for {name}, with the latest of each kind:")?;
         }
-        for (reason, times) in reasons {
+        for (reason, times) in kinds {
             writeln!(out, "{times:>6}  {}", text::reason(&reason))?;
         }
     }

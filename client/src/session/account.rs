@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use kiln_connection::LinkRecord;
 use kiln_link::{Route, TargetId, TargetReport};
+use kiln_reason::{Detours, GivenUp, Reason};
 use serde::{Deserialize, Serialize};
 
 const EXTENSION: &str = "account";
@@ -15,7 +16,7 @@ pub struct Account {
     started: SystemTime,
     targets: Vec<(TargetId, TargetReport)>,
     /// Routes that belong to no one target.
-    routes: Vec<(Route, String)>,
+    routes: Vec<(Route, Detours)>,
     pub notes: Vec<String>,
     pub failed: bool,
 }
@@ -31,8 +32,12 @@ impl Account {
         }
     }
 
-    pub fn note_route(&mut self, route: Route, reason: &str) {
-        self.routes.push((route, reason.to_owned()));
+    pub fn note_route(&mut self, route: Route, reason: Reason) {
+        self.routes.push((route, Detours::one(GivenUp::Kiln, reason)));
+    }
+
+    pub fn forget_targets(&mut self) {
+        self.targets.clear();
     }
 
     /// The report's times count from `started`, and from now on from the start of the command.
@@ -70,19 +75,20 @@ impl Account {
 
     /// The command's route is the worst of any of its parts.
     pub fn record(&self, output: &Path) -> LinkRecord {
-        let of_targets = self.targets.iter().map(|(_, report)| (report.route, report.reason.as_str()));
-        let routes = self.routes.iter().map(|(route, reason)| (*route, reason.as_str())).chain(of_targets);
+        let of_targets = self.targets.iter().map(|(_, report)| (report.route, &report.detours));
+        let routes = self.routes.iter().map(|(route, detours)| (*route, detours)).chain(of_targets);
         let otherwise = if self.failed {
             "the command failed before any device link"
         } else {
             "the driver plans no device link"
         };
-        let (route, reason) =
-            routes.rev().max_by_key(|&(route, _)| route).unwrap_or((Route::Passthrough, otherwise));
+        let otherwise = Detours::one(GivenUp::Kiln, Reason::NoDeviceLink { why: otherwise.into() });
+        let worst = routes.rev().max_by_key(|&(route, detours)| (route, !detours.is_empty()));
+        let (route, detours) = worst.unwrap_or((Route::Passthrough, &otherwise));
         LinkRecord {
             output: output.to_string_lossy().into_owned(),
             route,
-            reason: reason.to_owned(),
+            detours: detours.clone(),
             started: self.started,
             duration: self.started.elapsed().unwrap_or_default(),
             failed: self.failed,
@@ -92,11 +98,11 @@ impl Account {
 }
 
 /// The report of a link that was one run of the stock linker.
-pub fn single_run(route: Route, reason: &str) -> TargetReport {
+pub fn single_run(route: Route, detours: Detours) -> TargetReport {
     let units = u32::from(route == Route::Whole);
     TargetReport {
         route,
-        reason: reason.to_owned(),
+        detours,
         units,
         lowered: units,
         time_saved: Duration::ZERO,

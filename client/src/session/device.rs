@@ -1,23 +1,23 @@
 //! Sends device links to the daemon, and takes delivery of what comes back.
 
-use std::collections::HashMap;
 use std::process::Command;
 use std::time::SystemTime;
 
 use anyhow::{Result, anyhow, ensure};
 use bytes::Bytes;
+use kiln_command::{Local, Request};
 use kiln_connection::{Connection, LinkResult};
 use kiln_digest::Digest;
 use kiln_job::Method;
-use kiln_link::{Argument, DeviceLink, File, LinkFailure, LinkOutcome, Route, Split, TargetId, Timing};
-use memchr::memmem;
+use kiln_link::{DeviceLink, LinkFailure, LinkOutcome, Linked, Route, Split, TargetId, Timing};
+use kiln_process::{self as process, Exit, say};
+use kiln_reason::{Detours, GivenUp, Reason};
 
 use super::account::single_run;
-use super::{Session, progress, save};
-use crate::cli::text;
-use crate::linker::{Input, Local, Module, Part, Request};
-use crate::process::{self, Exit, say};
-use crate::stand_in::StandIns;
+use super::progress;
+use super::state::{Session, save};
+use super::turn::wait_for_turn;
+use crate::text;
 
 pub struct Answer {
     target: TargetId,
@@ -25,20 +25,72 @@ pub struct Answer {
     result: LinkResult,
 }
 
+pub enum Verdict {
+    Linked(Done),
+    Undone(Undone),
+}
+
+pub struct Done {
+    target: TargetId,
+    asked: SystemTime,
+    linked: Linked,
+    code_object: Bytes,
+}
+
+/// A link that the daemon declined, or that failed there. The user's own command must do it.
+pub struct Undone {
+    target: TargetId,
+    detours: Detours,
+    failure: Option<Box<LinkFailure>>,
+}
+
 impl Answer {
-    pub fn failed(&self) -> bool {
-        matches!(self.result.outcome, LinkOutcome::Failed(_))
+    pub fn verdict(self) -> Verdict {
+        let Self { target, asked, result: LinkResult { outcome, code_object } } = self;
+        match outcome {
+            LinkOutcome::Linked(linked) => Verdict::Linked(Done { target, asked, linked, code_object }),
+            LinkOutcome::Declined(detours) => Verdict::Undone(Undone { target, detours, failure: None }),
+            LinkOutcome::Failed(failure) => Verdict::Undone(Undone {
+                target,
+                detours: failure.detours.clone(),
+                failure: Some(failure.into()),
+            }),
+        }
+    }
+}
+
+impl Done {
+    pub fn has_warnings(&self) -> bool {
+        !self.linked.diagnostics.is_empty()
+    }
+
+    pub fn code_object(&self) -> &[u8] {
+        &self.code_object
+    }
+}
+
+impl Undone {
+    /// For a link that the daemon was never asked for.
+    pub fn refused(target: TargetId, reason: Reason) -> Self {
+        Self { target, detours: Detours::one(GivenUp::Cache, reason), failure: None }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failure.is_some()
+    }
+
+    pub fn into_detours(self) -> Detours {
+        self.detours
     }
 }
 
 impl Session {
-    /// Does the links at once, and answers them in order. Nothing is shown until each is delivered.
+    /// Does the links at once, and answers them in order. Nothing of them is shown yet.
     pub fn link(&self, requests: &[Request]) -> Result<Vec<Answer>> {
         let mut answers = Vec::new();
         for batch in requests.chunk_by(|one, other| one.toolchain.id() == other.toolchain.id()) {
-            let mut contents = HashMap::new();
-            let links: Vec<_> =
-                batch.iter().map(|request| self.device_link(request, &mut contents)).collect();
+            let contents = batch.iter().flat_map(|request| request.contents.clone()).collect();
+            let links: Vec<_> = batch.iter().map(|request| self.device_link(request)).collect();
             let (connection, asked) = (self.connection()?, SystemTime::now());
             let done =
                 progress::shown(|update| connection.link(&batch[0].toolchain, &links, &contents, update))?;
@@ -53,46 +105,67 @@ impl Session {
         Ok(answers)
     }
 
-    /// Shows the linker's diagnostics under the name `linker`, and passes a good code object to `keep`.
-    pub fn deliver(
-        &self,
-        answer: Answer,
-        linker: &str,
-        keep: impl FnOnce(Bytes) -> Result<()>,
-    ) -> Result<Exit> {
-        let Answer { target, asked, result: LinkResult { outcome, code_object } } = answer;
-        let (report, exit) = match outcome {
-            LinkOutcome::Linked(linked) => {
-                self.show_held();
-                process::show(&under_name(&linked.diagnostics, linker));
-                self.save_reproducer(linked.report.reproducer)?;
-                let exit = self.judge(&code_object, linked.report.lowered > 0);
-                if !exit.failed() {
-                    keep(code_object)?;
-                }
-                (linked.report, exit)
-            }
-            LinkOutcome::Failed(failure) => {
-                if crashed(&failure) && !failure.reason.is_empty() {
-                    say(format_args!("{target}: {}", text::reason(&failure.reason)));
-                }
-                self.save_reproducer(failure.reproducer)?;
-                // Jobs have the resource limits of whoever started the daemon, which may be lower.
-                ensure!(!crashed(&failure) || self.config.strict, "the linker crashed under the daemon");
-                self.show_held();
-                process::show(&under_name(&failure.diagnostics, linker));
-                let mut report = single_run(Route::Whole, &failure.reason);
-                report.reproducer = failure.reproducer;
-                (report, failure.exit_code.map_or(Exit::Signal(signal_hook::consts::SIGABRT), Exit::Code))
-            }
+    /// Accounts for the link, and shows the linker's warnings under the name `linker`.
+    pub fn accept(&self, done: Done, linker: &str) -> Bytes {
+        let code_object = self.accept_quietly(done, linker);
+        self.show_held();
+        code_object
+    }
+
+    /// The same, but the warnings are only [held](Self::hold).
+    pub fn accept_quietly(&self, done: Done, linker: &str) -> Bytes {
+        let Done { target, asked, linked, code_object } = done;
+        self.hold(&under_name(&linked.diagnostics, linker));
+        self.warn_of_limits(&code_object);
+        self.save_reproducer(linked.report.reproducer);
+        self.account.borrow_mut().add(target, linked.report, asked);
+        code_object
+    }
+
+    /// `stock` runs the user's own command, whose verdict stands.
+    pub fn leave_to_stock(&self, undone: Undone, stock: impl FnOnce() -> Result<Exit>) -> Result<Exit> {
+        let Undone { target, detours, failure } = undone;
+        let Some(failure) = failure else {
+            return self.run_stock(Local { target, route: Route::Whole, detours }, stock);
         };
-        self.account.borrow_mut().add(target, report, asked);
+        if let Some(crash @ Reason::CompilerCrashed { .. }) = detours.last() {
+            say(format_args!("{target}: {}", text::reason(crash)));
+        }
+        self.save_reproducer(failure.reproducer);
+        let exit = self.run_stock(Local { target, route: Route::Whole, detours }, stock)?;
+        if exit.failed() {
+            return Ok(exit);
+        }
+        // Jobs have neither the user's environment nor the user's limits.
+        let said = String::from_utf8_lossy(&failure.diagnostics);
+        let error = format!("{:.300}", said.lines().next().unwrap_or("it crashed"));
+        Ok(self.missed(Reason::FailedOnlyInKiln { error }))
+    }
+
+    /// Runs the user's own linker.
+    pub fn link_locally(&self, local: Local, linker: &mut Command) -> Result<Exit> {
+        self.run_stock(local, || process::run(linker))
+    }
+
+    fn run_stock(&self, local: Local, stock: impl FnOnce() -> Result<Exit>) -> Result<Exit> {
+        self.show_held();
+        let _turn = wait_for_turn();
+        let started = SystemTime::now();
+        let exit = stock()?;
+        let mut report = single_run(local.route, local.detours);
+        report.stages.push(Timing {
+            name: "stock linker".to_owned(),
+            start: Default::default(),
+            duration: started.elapsed().unwrap_or_default(),
+            worker: String::new(),
+        });
+        self.account.borrow_mut().add(local.target, report, started);
         Ok(exit)
     }
 
-    fn save_reproducer(&self, reproducer: Option<Digest>) -> Result<()> {
+    fn save_reproducer(&self, reproducer: Option<Digest>) {
         if let (Some(path), Some(reproducer)) = (&self.config.repro, reproducer) {
-            match self.connection()?.blob(reproducer) {
+            match self.connection().and_then(|connection| Ok(connection.blob(reproducer)?)) {
                 Ok(archive) => {
                     save(path, &archive);
                     say(format_args!("the unit that failed, and its command, are in {}", path.display()));
@@ -100,24 +173,6 @@ impl Session {
                 Err(error) => say(format_args!("cannot fetch the reproducer: {error}")),
             }
         }
-        Ok(())
-    }
-
-    /// Runs the stock linker here.
-    pub fn link_locally(&self, local: &Local, linker: &mut Command) -> Result<Exit> {
-        self.show_held();
-        let _turn = StandIns::wait_for_turn();
-        let started = SystemTime::now();
-        let exit = process::run(linker)?;
-        let mut report = single_run(local.route, &local.reason);
-        report.stages.push(Timing {
-            name: "stock linker".to_owned(),
-            start: Default::default(),
-            duration: started.elapsed().unwrap_or_default(),
-            worker: String::new(),
-        });
-        self.account.borrow_mut().add(local.target.clone(), report, started);
-        Ok(exit)
     }
 
     fn connection(&self) -> Result<&Connection> {
@@ -127,22 +182,7 @@ impl Session {
             .map_err(|error| anyhow!("{error}"))
     }
 
-    fn device_link(&self, request: &Request, contents: &mut HashMap<Digest, Bytes>) -> DeviceLink {
-        let mut file = |module: &Module| {
-            let digest = Digest::of(&module.data);
-            contents.insert(digest, module.data.clone());
-            File { name: module.name.clone(), digest }
-        };
-        let argument = |part: &Part| match part {
-            Part::Word(word) => Argument::Word(word.clone()),
-            Part::FileOption(prefix, module) => {
-                Argument::FileOption { prefix: prefix.clone(), file: file(module) }
-            }
-            Part::Input(Input::File(module)) => Argument::Input(file(module)),
-            Part::Input(Input::Archive(members)) => {
-                Argument::Archive(members.iter().map(&mut file).collect())
-            }
-        };
+    fn device_link(&self, request: &Request) -> DeviceLink {
         let (toolchain, config) = (&request.toolchain, &self.config);
         DeviceLink {
             toolchain: toolchain.identity().clone(),
@@ -151,37 +191,15 @@ impl Session {
                 .library()
                 .map_or(Method::Programs, |_| config.method.unwrap_or(Method::Library)),
             target: request.target.clone(),
-            linker: request.linker,
-            arguments: request.parts.iter().map(argument).collect(),
+            command: request.command.clone(),
             split: match (config.exact || request.exact, config.function_units) {
                 (true, _) => Split::Never,
                 (false, false) => Split::Kernels,
                 (false, true) => Split::KernelsAndFunctions,
             },
-            output: self.output.to_string_lossy().into_owned(),
+            output: self.output().to_string_lossy().into_owned(),
         }
     }
-
-    /// A kernel over a limit fails the link only for a user who has set budgets: stock would link it.
-    fn judge(&self, code_object: &[u8], is_new: bool) -> Exit {
-        let budgets: Vec<_> = self.config.budgets.iter().map(|(budget, _)| budget.clone()).collect();
-        if budgets.is_empty() && !is_new {
-            return Exit::SUCCESS;
-        }
-        let complaints: Vec<_> = match kiln_inspect::budget::check(code_object, &budgets) {
-            Ok(findings) => findings.violations.iter().map(ToString::to_string).collect(),
-            Err(_) if budgets.is_empty() => Vec::new(),
-            Err(error) => vec![format!("cannot check the budgets: {error}")],
-        };
-        for complaint in &complaints {
-            say(format_args!("{}: {complaint}", if budgets.is_empty() { "warning" } else { "error" }));
-        }
-        if budgets.is_empty() || complaints.is_empty() { Exit::SUCCESS } else { Exit::FAILURE }
-    }
-}
-
-fn crashed(failure: &LinkFailure) -> bool {
-    failure.exit_code.is_none() || memmem::find(&failure.diagnostics, b"Stack dump:").is_some()
 }
 
 /// Jobs start lld as `ld.lld`, and it signs its messages with that name.

@@ -7,8 +7,8 @@ use std::{env, thread};
 
 use kiln_link::Progress;
 
-use crate::cli::text;
-use crate::process::show;
+use crate::text;
+use kiln_process::show;
 
 const PATIENCE: Duration = Duration::from_secs(1);
 const FRAME: Duration = Duration::from_millis(200);

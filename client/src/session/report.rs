@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use kiln_connection::LinkRecord;
 use kiln_link::{Route, TargetId, TargetReport};
+use kiln_reason::Detours;
 use serde::Serialize;
 
 const PARALLEL_STAGES: [&str; 2] = ["index", "lower"];
@@ -34,7 +35,8 @@ struct Target<'a> {
 #[derive(Serialize)]
 struct Summary<'a> {
     route: Route,
-    reason: &'a str,
+    reason: String,
+    detours: &'a Detours,
     units: u32,
     lowered: u32,
     reused: u32,
@@ -42,13 +44,14 @@ struct Summary<'a> {
 }
 
 impl<'a> Summary<'a> {
-    fn of(route: Route, reason: &'a str, reports: &[&TargetReport]) -> Self {
+    fn of(route: Route, detours: &'a Detours, reports: &[&TargetReport]) -> Self {
         let units: u32 = reports.iter().map(|report| report.units).sum();
         let lowered = reports.iter().map(|report| report.lowered).sum();
         let saved: Duration = reports.iter().map(|report| report.time_saved).sum();
         Self {
             route,
-            reason,
+            reason: detours.to_string(),
+            detours,
             units,
             lowered,
             reused: units.saturating_sub(lowered),
@@ -60,7 +63,7 @@ impl<'a> Summary<'a> {
 pub fn json(record: &LinkRecord, notes: &[String]) -> Vec<u8> {
     let targets = record.targets.iter().map(|(target, report)| Target {
         target,
-        summary: Summary::of(report.route, &report.reason, &[report]),
+        summary: Summary::of(report.route, &report.detours, &[report]),
         lowered_units: report
             .unit_reports
             .iter()
@@ -73,7 +76,7 @@ pub fn json(record: &LinkRecord, notes: &[String]) -> Vec<u8> {
     let stages = reports.iter().flat_map(|report| &report.stages);
     let stages = stages.filter(|stage| !PARALLEL_STAGES.contains(&stage.name.as_str()));
     let report = Report {
-        totals: Summary::of(record.route, &record.reason, &reports),
+        totals: Summary::of(record.route, &record.detours, &reports),
         output: &record.output,
         failed: record.failed,
         seconds: record.duration.as_secs_f64(),

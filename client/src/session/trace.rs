@@ -11,7 +11,7 @@ use kiln_inspect::demangle;
 use kiln_link::Timing;
 use serde_json::{Value, json};
 
-use crate::cli::text;
+use crate::text;
 
 pub fn json(record: &LinkRecord) -> Vec<u8> {
     let whole = Timing {
@@ -23,7 +23,7 @@ pub fn json(record: &LinkRecord) -> Vec<u8> {
     let mut processes: BTreeMap<String, Vec<(&Timing, Value)>> = BTreeMap::new();
     processes.insert(
         "command".to_owned(),
-        vec![(&whole, json!({ "route": record.route, "reason": record.reason }))],
+        vec![(&whole, json!({ "route": record.route, "reason": record.detours.to_string() }))],
     );
     for (target, report) in &record.targets {
         for stage in &report.stages {

@@ -11,9 +11,7 @@ use anyhow::{Context, Result};
 use kiln_config::Config;
 use kiln_toolchain::Memory;
 
-use super::StandIns;
-use crate::command::{CommandLine, file_name, folders_in, programs_named};
-use crate::driver;
+use kiln_command::{CommandLine, Outer, file_name, folders_in, programs_named};
 
 pub fn is_kiln(program: &Path) -> bool {
     fs::canonicalize(program).is_ok_and(|real| env::current_exe().is_ok_and(|kiln| kiln == real))
@@ -26,7 +24,7 @@ pub fn find(name: &str) -> Result<PathBuf> {
     let configured = config.and_then(|config| config.llvm).map(|bin| bin.join(name));
     let from_driver = || Driver::parent().and_then(|driver| driver.program(name, &memory).ok());
     let preferred =
-        if StandIns::are_in_place() { from_driver().or(configured) } else { configured.or_else(from_driver) };
+        if Outer::get().is_some() { from_driver().or(configured) } else { configured.or_else(from_driver) };
     let mut candidates = preferred.into_iter().chain(programs_named(name.as_ref()));
     candidates.find(|program| program.is_file() && !is_kiln(program)).with_context(|| {
         format!("cannot find the real {name}: put it on PATH, or set KILN_LLVM to its folder")
@@ -75,7 +73,7 @@ impl Driver {
             self.line.values("-target", "--target=").iter().map(|triple| prefixed("--target=", triple)),
         );
 
-        let key = driver::key("driver's program", &self.executable, &question)
+        let key = kiln_driver::key("driver's program", &self.executable, &question)
             .bytes(self.line.program.as_bytes())
             .finish();
         let answer: OsString = memory.recall_or(key, |watched| {

@@ -12,34 +12,21 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use kiln_link::TargetId;
+use kiln_command::{CommandLine, InputFile, Local, Member, Reading, Word, host_inputs};
+use kiln_link::{Linker, LlvmEffect, LlvmOption, Recipe, Route, TargetId};
 use kiln_offload::binary::{self, Image};
 use kiln_offload::bitcode::{SymbolTable, is_bitcode};
 use kiln_offload::is_gpu_triple;
+use kiln_process::{self as process, Exit};
+use kiln_reason::Reason;
 
-use super::linker_wrapper::Abilities;
-use crate::command::{CommandLine, Word, host_inputs};
-use crate::linker::{self, Flavor, Input, Local, Module, Reading, can_run_together};
-use crate::process::{self, Exit};
-use crate::session::Session;
+use super::wrapper_abilities::{Abilities, option_name};
+use crate::session::{Session, Verdict};
 
-/// The wrapper's options that have no equivalent, as prefixes.
-const UNMATCHED: &[&str] = &[
-    "--embed-bitcode",
-    "--clang-backend",
-    "--builtin-bitcode",
-    "--bitcode-library",
-    "--save-temps",
-    "--relocatable",
-    "--override-image",
-    "--ptxas-arg",
-    "--dry-run",
-    "--pass-remarks",
-    "--whole-program",
-    "--device-linker",
-    "--linker-arg",
-    "-L=",
-];
+/// The wrapper's options that the equivalent link obeys, or that play no part in a device link. The
+/// source is `clang/tools/clang-linker-wrapper/LinkerWrapperOpts.td`.
+const MATCHED: &str = "o output L library-path l library mllvm offload-opt opt-level cuda-path device-debug
+                       host-triple linker-path sysroot compress compression-level wrapper-jobs";
 
 struct Source {
     name: String,
@@ -54,7 +41,13 @@ impl Source {
     }
 }
 
-pub fn link(session: &Session, line: &CommandLine, abilities: &Abilities) -> Result<Exit> {
+/// `line` is `wrapper` with its response files read.
+pub fn link(
+    session: &Session,
+    wrapper: &CommandLine,
+    line: &CommandLine,
+    abilities: &Abilities,
+) -> Result<Exit> {
     let sources = sources(line)?;
     let mut targets: BTreeMap<_, Vec<&Source>> = BTreeMap::new();
     for source in sources.iter().filter(|source| !source.lazy) {
@@ -66,42 +59,49 @@ pub fn link(session: &Session, line: &CommandLine, abilities: &Abilities) -> Res
         .flatten()
         .any(|source| is_bitcode(&source.image.data) && is_gpu_triple(source.target().0))
     {
-        return session.link_locally(&Local::without_bitcode(names), &mut line.command());
+        return session.link_locally(Local::without_bitcode(names), &mut wrapper.command());
     }
     let leave_to_wrapper =
-        |why: &str| session.link_locally(&Local::whole(names.clone(), why), &mut line.command());
+        |reason| session.link_locally(Local::whole(names.clone(), reason), &mut wrapper.command());
     if let Some(why) = obstacle(session, line, abilities, &targets) {
-        return leave_to_wrapper(&why);
+        return leave_to_wrapper(why);
     }
 
     let mut requests = Vec::new();
     for (&target, objects) in &targets {
         let Some(inputs) = with_needed_members(objects, &sources)? else {
-            return leave_to_wrapper("an archive's device code has no symbol table that kiln can read");
+            return leave_to_wrapper(Reason::NoSymbolTable);
         };
-        match equivalent_link(line, target, &inputs)? {
-            Reading::Portable(link) => requests.push(link.request(&session.memory)?),
-            Reading::Local(local) => return session.link_locally(&local, &mut line.command()),
+        match equivalent_link(session, line, target, &inputs)? {
+            Reading::Portable(link) => requests.push(link.request),
+            Reading::Local(local) => return session.link_locally(local, &mut wrapper.command()),
         }
     }
-    let answers = session.link(&requests)?;
-    if answers.iter().any(|answer| answer.failed()) {
-        return leave_to_wrapper("the device link fails, and the linker wrapper has its own rules for that");
+    let mut images = Vec::new();
+    for answer in session.link(&requests)? {
+        match answer.verdict() {
+            Verdict::Linked(done) if !done.has_warnings() => images.push(done),
+            Verdict::Linked(_) => return leave_to_wrapper(Reason::WrapperHasOwnWords),
+            Verdict::Undone(undone) if undone.has_failed() => {
+                return leave_to_wrapper(Reason::WrapperHasOwnRules);
+            }
+            Verdict::Undone(undone) => {
+                let local = Local { target: names, route: Route::Whole, detours: undone.into_detours() };
+                return session.link_locally(local, &mut wrapper.command());
+            }
+        }
     }
 
-    let (folder, mut command) = (process::temporary_folder()?, Command::new(&line.program));
-    for (index, (answer, objects)) in answers.into_iter().zip(targets.values()).enumerate() {
+    let (folder, mut command) = (process::temporary_folder()?, Command::new(&wrapper.program));
+    for (index, (done, objects)) in images.into_iter().zip(targets.values()).enumerate() {
         let (file, model) =
             (folder.path().join(format!("{index}.img")), objects[0].image.model().unwrap_or_default());
         command
             .arg(OsString::from_iter([format!("--override-image={model}=").into(), OsString::from(&file)]));
-        let exit = session
-            .deliver(answer, line.name(), |image| fs::write(&file, image).context("cannot write an image"))?;
-        if exit.failed() {
-            return Ok(exit);
-        }
+        fs::write(&file, session.accept_quietly(done, line.name())).context("cannot write an image")?;
     }
-    process::run(command.args(&line.arguments))
+    session.show_held();
+    process::run(command.args(&wrapper.arguments))
 }
 
 /// Whether an object that the wrapper always links has GPU code.
@@ -115,9 +115,9 @@ pub fn reads_gpu_images(line: &CommandLine) -> bool {
 fn sources(line: &CommandLine) -> Result<Vec<Source>> {
     let mut sources = Vec::new();
     for file in host_inputs(line, &[], &["so", "a"]) {
-        let input = Input::read(&file.path)?;
-        let lazy = matches!(input, Input::Archive(_)) && !file.whole_archive;
-        for Module { name, data } in input.modules() {
+        let input = InputFile::read(&file.path)?;
+        let lazy = matches!(input, InputFile::Archive { .. }) && !file.whole_archive;
+        for Member { name, data } in input.members() {
             let images = binary::read(data).with_context(|| name.clone())?;
             sources.extend(images.into_iter().map(|image| Source { name: name.clone(), image, lazy }));
         }
@@ -130,36 +130,42 @@ fn obstacle(
     line: &CommandLine,
     abilities: &Abilities,
     targets: &BTreeMap<(&str, &str), Vec<&Source>>,
-) -> Option<String> {
-    let unmatched =
-        UNMATCHED.iter().copied().find(|prefix| line.has_prefix(prefix)).or(line.has("-r").then_some("-r"));
-    if let Some(option) = unmatched {
-        return Some(format!("only the linker wrapper's own LTO takes {option}"));
+) -> Option<Reason> {
+    let is_unmatched = |word: &&str| {
+        let name = option_name(word);
+        // A folder that starts with `=` is under the sysroot.
+        word.starts_with("-L=")
+            || word.starts_with('-')
+                && abilities.has(name)
+                && !MATCHED.split_whitespace().any(|known| known == name)
+    };
+    if let Some(option) = line.arguments.iter().filter_map(|word| word.to_str()).find(is_unmatched) {
+        return Some(Reason::WrapperOption { option: option.into() });
     }
     if session.config.exact {
-        return Some("only the linker wrapper's own LTO gives its exact bytes".to_owned());
+        return Some(Reason::WrapperExactBytes);
     }
     targets.iter().find_map(|(&(triple, arch), objects)| {
         let model = objects[0].image.model();
         let overlaps = |&(_, other): &(&str, &str)| {
-            other != arch && (other == "generic" || can_run_together(other, arch))
+            other != arch && (other == "generic" || TargetId::can_run_together(other, arch))
         };
         // A finished image is labelled with its processor alone, which only OpenMP's runtime forgives.
-        let why = if !abilities.takes_finished_images || model != Some("openmp") && arch.contains(':') {
-            "this linker wrapper can't be given a finished image"
+        let why = if !abilities.has("override-image") || model != Some("openmp") && arch.contains(':') {
+            Reason::WrapperTakesNoImage
         } else if !is_gpu_triple(triple)
             || model.is_none()
             || objects.iter().any(|other| other.image.model() != model)
         {
-            "the link mixes kinds of offloading"
+            Reason::MixedOffloading
         } else if targets.keys().any(overlaps) {
-            "the objects name one processor in several ways"
+            Reason::OverlappingTargets
         } else if triple.starts_with("nvptx") && line.has("--device-debug") {
-            "only the linker wrapper's own LTO gives NVIDIA code line tables"
+            Reason::WrapperOption { option: "--device-debug".into() }
         } else {
             return None;
         };
-        Some(why.to_owned())
+        Some(why)
     })
 }
 
@@ -176,7 +182,9 @@ fn with_needed_members<'a>(objects: &[&'a Source], sources: &'a [Source]) -> Res
     let (triple, arch) = objects[0].target();
     let serves = |source: &&Source| {
         let (their_triple, theirs) = source.target();
-        source.lazy && their_triple == triple && (theirs == "generic" || can_run_together(theirs, arch))
+        source.lazy
+            && their_triple == triple
+            && (theirs == "generic" || TargetId::can_run_together(theirs, arch))
     };
     let mut waiting = Vec::new();
     for source in objects.iter().copied().chain(sources.iter().filter(serves)) {
@@ -216,47 +224,52 @@ fn with_needed_members<'a>(objects: &[&'a Source], sources: &'a [Source]) -> Res
     Ok(Some(taken))
 }
 
-fn equivalent_link(line: &CommandLine, (triple, arch): (&str, &str), inputs: &[&Source]) -> Result<Reading> {
+fn equivalent_link(
+    session: &Session,
+    line: &CommandLine,
+    (triple, arch): (&str, &str),
+    inputs: &[&Source],
+) -> Result<Reading> {
     let id = TargetId(arch.to_owned());
-    let level = line.joined("--opt-level=").last().map_or("O2".into(), |level| level.to_string_lossy());
+    let level = line.joined("--opt-level=").last().unwrap_or("O2".as_ref());
+    let Some(level) = ["O0", "O1", "O2", "O3"]
+        .iter()
+        .zip(0..)
+        .find_map(|(name, number)| (level == *name).then_some(number))
+    else {
+        let option = format!("--opt-level={}", level.display());
+        return Ok(Reading::Local(Local::whole(id, Reason::WrapperOption { option })));
+    };
     let mut features: Vec<&str> = Vec::new();
     for feature in inputs.iter().flat_map(|source| source.image.string("feature").split(',')) {
         features.retain(|earlier| earlier.get(1..) != feature.get(1..));
         features.extend(Some(feature).filter(|feature| !feature.is_empty()));
     }
-    let features = Some(features.join(",")).filter(|list| !list.is_empty());
-
-    let (flavor, program, mut words) = if triple.starts_with("nvptx") {
-        let mut words = vec!["-arch".to_owned(), arch.to_owned(), format!("-plugin-opt={level}")];
-        words.extend(features.into_iter().flat_map(|list| ["--feature".to_owned(), list]));
-        (Flavor::NvlinkWrapper, "clang-nvlink-wrapper", words)
-    } else {
-        let mut words = vec!["--no-undefined".to_owned(), "-shared".to_owned()];
-        words.extend([
-            format!("-plugin-opt=mcpu={}", id.processor()),
-            format!("-plugin-opt={level}"),
-            format!("--lto-CG{level}"),
-        ]);
-        words.extend(features.map(|list| format!("-plugin-opt=-mattr={list}")));
-        (Flavor::Lld, "ld.lld", words)
+    let linker = if triple.starts_with("nvptx") { Linker::NvlinkWrapper } else { Linker::Lld };
+    // The wrapper reads all those of one spelling before the other's.
+    let llvm_options = line.values("-mllvm", "-mllvm=").into_iter().chain(line.joined("--offload-opt="));
+    let recipe = Recipe {
+        level: Some(level),
+        codegen_level: (linker == Linker::Lld).then_some(level),
+        features: Some(features.join(",")).filter(|list| !list.is_empty()).into_iter().collect(),
+        llvm_options: llvm_options.map(|option| LlvmOption::new(option.to_string_lossy())).collect(),
+        ..Recipe::for_link(id.processor())
     };
-    let llvm_options = line.values("-mllvm", "--offload-opt=");
-    words.extend(llvm_options.iter().map(|option| format!("-plugin-opt={}", option.display())));
+    if let Some(option) = recipe.llvm_options.iter().find(|option| option.effect == LlvmEffect::Unknown) {
+        return Ok(Reading::Local(Local::whole(id, Reason::UnknownOption { option: option.word.clone() })));
+    }
 
-    let mut words: Vec<_> = words.into_iter().map(OsString::from).collect();
-    words.extend(
-        line.arguments
-            .iter()
-            .filter(|word| flavor != Flavor::Lld && word.starts_with("--cuda-path="))
-            .cloned(),
-    );
+    let mut words: Vec<OsString> = recipe.spelt_for(linker).into_iter().map(Into::into).collect();
+    let cuda_paths =
+        line.arguments.iter().filter(|word| linker != Linker::Lld && word.starts_with("--cuda-path="));
     let in_memory: Vec<_> = (0..inputs.len()).map(|index| OsString::from(format!("\0{index}"))).collect();
-    words.extend_from_slice(&in_memory);
+    words.extend(cuda_paths.chain(&in_memory).cloned());
 
-    let program = Path::new(&line.program).canonicalize()?.with_file_name(program);
-    linker::read(flavor, &CommandLine::new(program, words), &|path| {
+    let program = Path::new(&line.program).canonicalize()?.with_file_name(linker.tool().program_name());
+    let open = |path: &Path| {
         let (_, source) =
             in_memory.iter().zip(inputs).find(|(name, _)| *name == path).context("no such input")?;
-        Ok(Input::File(Module { name: source.name.clone(), data: source.image.data.clone() }))
-    })
+        Ok(InputFile::Single(Member { name: source.name.clone(), data: source.image.data.clone() }))
+    };
+    kiln_command::read(linker, &CommandLine::new(program, words), &open, &session.memory)
 }

@@ -90,6 +90,13 @@ impl Call {
                 result => break result?,
             }
         };
+        for outcome in outcomes.iter().filter(|_| !start.takes_declined) {
+            if let LinkOutcome::Declined(detours) = outcome {
+                return Err(Status::failed_precondition(
+                    detours.last().map(ToString::to_string).unwrap_or_default(),
+                ));
+            }
+        }
         for chunk in code_objects.into_iter().flat_map(|(digest, bytes)| chunks(digest, bytes)) {
             self.send(Reply::Chunk(chunk)).await?;
         }
@@ -155,7 +162,7 @@ impl Call {
             return Err(pipeline_status(ExecuteError::NoWorker.into()));
         }
         let files: BTreeSet<_> =
-            unknown.iter().flat_map(|link| link.files()).map(|file| file.digest).collect();
+            unknown.iter().flat_map(|link| link.command.files()).map(|file| file.digest).collect();
         self.receive(daemon.store.missing(files.into_iter().collect()).await).await?;
         let mut made = self.run(&unknown, client).await?.into_iter();
 
@@ -164,7 +171,7 @@ impl Call {
         let outcomes: Vec<_> = outcomes.collect();
         let code_objects = outcomes.iter().filter_map(|outcome| match outcome {
             LinkOutcome::Linked(linked) => Some(linked.code_object),
-            LinkOutcome::Failed(_) => None,
+            LinkOutcome::Failed(_) | LinkOutcome::Declined(_) => None,
         });
         let store = &daemon.store;
         let read = |digest| async move { store.blob(digest).await.map(|bytes| (digest, bytes)) };

@@ -5,6 +5,7 @@ use std::time::Duration;
 use kiln_link::{Cause, LinkFailure, LinkOutcome, Linked, Progress, Route, TargetReport, Timing, UnitReport};
 use prost::Message;
 
+use crate::reason::{decode_detours, encode_detours};
 use crate::v1::link_outcome::Kind;
 use crate::v1::unit_report::Cause as WireCause;
 use crate::{
@@ -34,10 +35,14 @@ impl From<&LinkOutcome> for v1::LinkOutcome {
                 diagnostics: linked.diagnostics.clone().into(),
                 report: Some((&linked.report).into()),
             }),
+            LinkOutcome::Declined(detours) => {
+                Kind::Declined(v1::Declined { detours: encode_detours(detours) })
+            }
             LinkOutcome::Failed(failure) => Kind::Failed(v1::LinkFailure {
                 exit_code: failure.exit_code,
                 diagnostics: failure.diagnostics.clone().into(),
-                reason: failure.reason.clone(),
+                reason: failure.detours.to_string(),
+                detours: encode_detours(&failure.detours),
                 reproducer: failure.reproducer.map(encode_digest),
             }),
         };
@@ -55,10 +60,11 @@ impl TryFrom<v1::LinkOutcome> for LinkOutcome {
                 diagnostics: linked.diagnostics.into(),
                 report: required(linked.report, "report")?.try_into()?,
             }),
+            Kind::Declined(declined) => Self::Declined(decode_detours(declined.detours, String::new())),
             Kind::Failed(failure) => Self::Failed(LinkFailure {
                 exit_code: failure.exit_code,
                 diagnostics: failure.diagnostics.into(),
-                reason: failure.reason,
+                detours: decode_detours(failure.detours, failure.reason),
                 reproducer: failure.reproducer.map(decode_digest).transpose()?,
             }),
         })
@@ -94,7 +100,8 @@ impl From<&TargetReport> for v1::TargetReport {
     fn from(report: &TargetReport) -> Self {
         Self {
             route: v1::Route::from(report.route).into(),
-            reason: report.reason.clone(),
+            reason: report.detours.to_string(),
+            detours: encode_detours(&report.detours),
             units: report.units,
             lowered: report.lowered,
             time_saved: micros(report.time_saved),
@@ -111,7 +118,7 @@ impl TryFrom<v1::TargetReport> for TargetReport {
     fn try_from(report: v1::TargetReport) -> Result<Self, Malformed> {
         Ok(Self {
             route: report.route().try_into()?,
-            reason: report.reason,
+            detours: decode_detours(report.detours, report.reason),
             units: report.units,
             lowered: report.lowered,
             time_saved: Duration::from_micros(report.time_saved),
@@ -203,7 +210,7 @@ mod tests {
             let timing = Timing { name, start: zero, duration: zero, worker: String::new() };
             let report = TargetReport {
                 route: Route::Split,
-                reason: String::new(),
+                detours: Default::default(),
                 units: 2,
                 lowered: 0,
                 time_saved: zero,

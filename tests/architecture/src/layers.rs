@@ -11,13 +11,17 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("crates/model", &[]),
     ("proto", &["crates/model"]),
     ("crates/cache", &["crates/model"]),
-    ("crates/engine", &["crates/model"]),
-    ("crates/run", &["crates/model", "crates/engine/ir"]),
+    ("crates/formats/offload", &["crates/model"]),
+    ("crates/engine", &["crates/model", "crates/formats/offload"]),
+    ("crates/run", &["crates/model", "crates/engine/ir", "crates/formats/offload"]),
     ("crates/wire", &["crates/model", "proto", "crates/run/toolchain"]),
     ("crates/formats", &["crates/model", "crates/wire/config"]),
     // Not `codeobject` or `inspect`, which check what the targets write.
     ("crates/targets", &["crates/model", "crates/engine", "crates/formats/offload"]),
-    ("crates/front", &["crates/model", "crates/engine/ir", "crates/run/toolchain", "crates/formats"]),
+    (
+        "crates/front",
+        &["crates/model", "crates/engine/ir", "crates/run/toolchain", "crates/run/process", "crates/formats"],
+    ),
 ];
 
 fn may_use(user: &Path, used: &Path) -> bool {

@@ -10,7 +10,7 @@ use kiln_link::{Argument, Cause, DeviceLink};
 use kiln_plan::Ingredient;
 use serde::{Deserialize, Serialize};
 
-use crate::session::Session;
+use crate::linking::Linking;
 
 /// Stored as a hint, so one that can't be read is only a first link.
 #[derive(Default, Serialize, Deserialize)]
@@ -27,7 +27,7 @@ fn key(link: &DeviceLink) -> Digest {
 }
 
 fn options(link: &DeviceLink) -> Vec<String> {
-    let words = link.arguments.iter().filter_map(|argument| match argument {
+    let words = link.command.arguments().iter().filter_map(|argument| match argument {
         Argument::Word(word) => Some(word.clone()),
         Argument::FileOption { prefix, file } => Some(format!("{prefix}{} ({:.8})", file.name, file.digest)),
         Argument::Input(_) | Argument::Archive(_) => None,
@@ -57,14 +57,14 @@ impl History {
         }
     }
 
-    pub async fn load(session: &Session<'_>) -> Self {
-        let hint = session.cache().hint(key(session.link)).await;
+    pub async fn load(linking: &Linking<'_>) -> Self {
+        let hint = linking.cache().hint(key(linking.link)).await;
         hint.and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default()
     }
 
-    pub async fn store(&self, session: &Session<'_>) {
+    pub async fn store(&self, linking: &Linking<'_>) {
         if let Ok(bytes) = postcard::to_stdvec(self) {
-            session.cache().put_hint(key(session.link), bytes.into()).await;
+            linking.cache().put_hint(key(linking.link), bytes.into()).await;
         }
     }
 

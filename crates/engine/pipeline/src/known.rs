@@ -4,15 +4,16 @@ use std::time::Duration;
 
 use kiln_job::{Cache, CacheError, Record, parts_key};
 use kiln_link::{DeviceLink, Linked, Route, TargetReport};
+use kiln_reason::Detours;
 use serde::{Deserialize, Serialize};
 
-use crate::session::Session;
+use crate::linking::Linking;
 
 /// A stored format: changing it needs a new key version.
 #[derive(Serialize, Deserialize)]
 struct KnownLink {
     route: Route,
-    reason: String,
+    detours: Detours,
     units: u32,
     lowering_time: Duration,
     diagnostics: Vec<u8>,
@@ -23,7 +24,7 @@ pub async fn recall(cache: &dyn Cache, link: &DeviceLink) -> Option<Linked> {
     let known: KnownLink = postcard::from_bytes(&record.data).ok()?;
     let report = TargetReport {
         route: known.route,
-        reason: known.reason,
+        detours: known.detours,
         units: known.units,
         lowered: 0,
         time_saved: known.lowering_time,
@@ -34,18 +35,18 @@ pub async fn recall(cache: &dyn Cache, link: &DeviceLink) -> Option<Linked> {
     Some(Linked { code_object: *record.blobs.first()?, diagnostics: known.diagnostics, report })
 }
 
-pub async fn remember(session: &Session<'_>, linked: &Linked) -> Result<(), CacheError> {
-    let (cache, link) = (session.cache(), session.link);
+pub async fn remember(linking: &Linking<'_>, linked: &Linked) -> Result<(), CacheError> {
+    let (cache, link) = (linking.cache(), linking.link);
     let known = KnownLink {
         route: linked.report.route,
-        reason: linked.report.reason.clone(),
+        detours: linked.report.detours.clone(),
         units: linked.report.units,
         lowering_time: linked.report.unit_reports.iter().map(|unit| unit.timing.duration).sum(),
         diagnostics: linked.diagnostics.clone(),
     };
     let data = postcard::to_stdvec(&known).map_err(|error| CacheError::Failed(error.to_string()))?;
     cache.put_record(link.key(), Record { blobs: vec![linked.code_object], data: data.into() }).await?;
-    let parts: Vec<u8> = session.take_parts().iter().flat_map(|key| *key.as_bytes()).collect();
+    let parts: Vec<u8> = linking.take_parts().iter().flat_map(|key| *key.as_bytes()).collect();
     cache.put_record(parts_key(link.key()), Record { blobs: Vec::new(), data: parts.into() }).await?;
     Ok(())
 }

@@ -3,7 +3,7 @@
 use kiln_digest::Digest;
 use kiln_job::{Action, Cache, CacheError};
 
-use crate::session::FailedJob;
+use crate::error::FailedJob;
 
 /// A tar archive: the job's inputs, `command.json` and `output.txt`.
 pub async fn store(cache: &dyn Cache, failed: &FailedJob) -> Result<Digest, CacheError> {

@@ -1,45 +1,71 @@
-//! The `whole` route: the stock device link as one job.
+//! The `whole` route: the user's own words, archives and groups, as one job.
 
 use std::time::Duration;
 
+use bytes::Bytes;
+use futures::future::try_join_all;
 use kiln_digest::Digest;
-use kiln_job::{Action, Content, Input, Job, Outcome, Source, Step, Tool};
+use kiln_ir::assembly::{Reach, reach};
+use kiln_job::{Action, CacheError, Content, Input, Job, Outcome, Source, Step};
 use kiln_link::{
-    Argument, DeviceLink, File, LinkFailure, LinkOutcome, Linked, Progress, Route, TargetReport, UnitReport,
+    Argument, DeviceLink, LinkFailure, LinkOutcome, Linked, Progress, Route, TargetReport, UnitReport,
 };
+use kiln_offload::bitcode;
+use kiln_reason::{Detours, GivenUp, Reason};
 
-use crate::PipelineError;
+use crate::error::PipelineError;
 use crate::history::History;
-use crate::session::Session;
+use crate::linking::Linking;
 
 const NAME: &str = "whole program";
 const OUTPUT: &str = "linked.out";
+const STAGED_ARCHIVE: &str = "archive-";
 
 pub async fn link(
-    session: &Session<'_>,
-    reason: String,
+    linking: &Linking<'_>,
+    mut detours: Detours,
     reproducer: Option<Digest>,
 ) -> Result<LinkOutcome, PipelineError> {
-    let (link, job) = (session.link, job(session.link));
-    let previous = History::load(session).await;
+    let link = linking.link;
+    let contents = try_join_all(link.command.files().map(|file| linking.cache().blob(file.digest))).await?;
+    let staging = tokio::task::spawn_blocking({
+        let link = link.clone();
+        move || check_assembly(&link, &contents).map(|()| job(&link, &contents))
+    });
+    let job = match staging.await.map_err(|error| CacheError::Failed(error.to_string()))? {
+        Ok(job) => job.map_err(|error| CacheError::Failed(error.to_string()))?,
+        Err(reason) => {
+            detours.push(GivenUp::Cache, reason);
+            return Ok(LinkOutcome::Declined(detours));
+        }
+    };
+
+    let previous = History::load(linking).await;
     let estimate = previous.duration(NAME).unwrap_or(Duration::from_secs(60));
-    session.progress.send_replace(Progress { units: 1, work_left: estimate, ..Progress::default() });
-    let success = match session.execute(&job, NAME, estimate).await? {
+    linking.progress.send_replace(Progress { units: 1, work_left: estimate, ..Progress::default() });
+    let success = match linking.execute(&job, NAME, estimate).await? {
         Outcome::Success(success) => success,
         Outcome::Failure(failure) => {
             let (exit_code, diagnostics) = (failure.exit_code, failure.diagnostics);
-            return Ok(LinkOutcome::Failed(LinkFailure { exit_code, diagnostics, reason, reproducer }));
+            return Ok(LinkOutcome::Failed(LinkFailure { exit_code, diagnostics, detours, reproducer }));
         }
     };
+    let shown = with_file_names(link, success.diagnostics.clone());
+    if [OUTPUT, STAGED_ARCHIVE].iter().any(|name| String::from_utf8_lossy(&shown).contains(name)) {
+        detours.push(GivenUp::Cache, Reason::WarningNamesPlace);
+        return Ok(LinkOutcome::Declined(detours));
+    }
+
     let ran = matches!(success.source, Source::Ran(_));
     let files = || {
-        link.files().map(|file| kiln_plan::Ingredient { symbol: "", file: &file.name, digest: file.digest })
+        let files = link.command.files();
+        files.map(|file| kiln_plan::Ingredient { symbol: "", file: &file.name, digest: file.digest })
     };
     let cause = ran.then(|| previous.cause(link, NAME, job.key(), files()));
-    History::new(link, [(NAME, job.key(), success.duration)], files()).store(session).await;
+    History::new(link, [(NAME, job.key(), success.duration)], files()).store(linking).await;
 
     let unit = UnitReport {
-        timing: session.timing(NAME, &success),
+        timing: linking.timing(NAME, &success),
         cause,
         kernels: 0,
         held_by: None,
@@ -47,7 +73,7 @@ pub async fn link(
     };
     let report = TargetReport {
         route: Route::Whole,
-        reason,
+        detours,
         units: 1,
         lowered: ran.into(),
         time_saved: if ran { Duration::ZERO } else { success.duration },
@@ -62,54 +88,79 @@ pub async fn link(
     }))
 }
 
-/// Inputs go by number, so that the job's key doesn't hold their paths.
+/// A job is a pure function of its key only if no assembly in it reads a file.
+fn check_assembly(link: &DeviceLink, contents: &[Bytes]) -> Result<(), Reason> {
+    for (file, content) in
+        link.command.files().zip(contents).filter(|(_, content)| bitcode::is_bitcode(content))
+    {
+        let pieces =
+            bitcode::assembly(content).map_err(|_| Reason::NotBitcode { file: file.name.clone() })?;
+        for piece in pieces {
+            if let Reach::Unknown { directive } = reach(&piece) {
+                return Err(Reason::AssemblyMayReadFile { file: file.name.clone(), directive });
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Files go by number, so that the job's key doesn't hold their paths.
 fn staged_name(index: usize) -> String {
     format!("input-{index}.o")
 }
 
-pub fn with_file_names(link: &DeviceLink, diagnostics: Vec<u8>) -> Vec<u8> {
-    match str::from_utf8(&diagnostics) {
-        Ok(text) if text.contains("input-") => {
-            let files = link.files().enumerate();
-            files
-                .fold(text.to_owned(), |text, (index, file)| text.replace(&staged_name(index), &file.name))
-                .into_bytes()
-        }
-        _ => diagnostics,
-    }
+/// After the number of its first member.
+fn staged_archive(first: usize) -> String {
+    format!("{STAGED_ARCHIVE}{first}.a")
 }
 
-fn job(link: &DeviceLink) -> Job {
-    let mut inputs = Vec::new();
-    let mut stage = |file: &File| {
-        let name = staged_name(inputs.len());
-        inputs.push(Input { name: name.clone(), content: Content::Stored(file.digest) });
-        name
+pub fn with_file_names(link: &DeviceLink, diagnostics: Vec<u8>) -> Vec<u8> {
+    let Some(text) = str::from_utf8(&diagnostics).ok().filter(|text| text.contains("input-")) else {
+        return diagnostics;
     };
-    let mut args = vec!["-o".to_owned(), OUTPUT.to_owned()];
-    let mut whole_archive = false;
-    for argument in &link.arguments {
-        match argument {
-            Argument::Word(word) => {
-                match word.trim_start_matches('-') {
-                    "whole-archive" => whole_archive = true,
-                    "no-whole-archive" => whole_archive = false,
-                    _ => {}
-                }
-                args.push(word.clone());
-            }
-            Argument::FileOption { prefix, file } => args.push(format!("{prefix}{}", stage(file))),
-            Argument::Input(file) => args.push(stage(file)),
-            Argument::Archive(members) if whole_archive || link.linker != Tool::Lld => {
-                args.extend(members.iter().map(&mut stage))
-            }
-            Argument::Archive(members) => {
-                args.push("--start-lib".into());
-                args.extend(members.iter().map(&mut stage));
-                args.push("--end-lib".into());
-            }
+    let (mut text, mut first) = (text.to_owned(), 0);
+    for argument in link.command.arguments() {
+        for (index, file) in (first..).zip(argument.files()) {
+            let staged = match argument {
+                Argument::Archive(_) => format!("{}({})", staged_archive(first), staged_name(index)),
+                _ => staged_name(index),
+            };
+            text = text.replace(&staged, &file.name);
         }
+        first += argument.files().len();
     }
-    let action = Action::Programs(vec![Step { tool: link.linker, args }]);
-    Job { toolchain: link.toolchain.clone(), action, inputs, outputs: vec![OUTPUT.to_owned()] }
+    text.into_bytes()
+}
+
+/// `contents` are those of the link's files.
+fn job(link: &DeviceLink, contents: &[Bytes]) -> std::io::Result<Job> {
+    let (mut inputs, mut first) = (Vec::new(), 0);
+    let mut args = vec!["-o".to_owned(), OUTPUT.to_owned()];
+    for argument in link.command.arguments() {
+        let (prefix, name, content) = match argument {
+            Argument::Word(word) => {
+                args.push(word.clone());
+                continue;
+            }
+            Argument::FileOption { prefix, file } => {
+                (&**prefix, staged_name(first), Content::Stored(file.digest))
+            }
+            Argument::Input(file) => ("", staged_name(first), Content::Stored(file.digest)),
+            Argument::Archive(members) => {
+                let mut archive = ar::Builder::new(Vec::new());
+                for (index, member) in contents.iter().enumerate().skip(first).take(members.len()) {
+                    archive.append(
+                        &ar::Header::new(staged_name(index).into(), member.len() as u64),
+                        &member[..],
+                    )?;
+                }
+                ("", staged_archive(first), Content::in_memory(archive.into_inner()?.into()))
+            }
+        };
+        args.push(format!("{prefix}{name}"));
+        inputs.push(Input { name, content });
+        first += argument.files().len();
+    }
+    let action = Action::Programs(vec![Step { tool: link.command.linker().tool(), args }]);
+    Ok(Job { toolchain: link.toolchain.clone(), action, inputs, outputs: vec![OUTPUT.to_owned()] })
 }

@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use kiln_job::Tool;
-use kiln_link::Target;
+use kiln_link::{Recipe, Target};
 use kiln_toolchain::{Memory, Toolchain};
 
 use crate::{Error, write_file};
@@ -26,9 +25,8 @@ pub trait Linker {
 pub struct Request {
     pub toolchain: Toolchain,
     pub target: Target,
-    pub linker: Tool,
-    /// The linker's options, which come before the inputs.
-    pub words: Vec<String>,
+    pub linker: kiln_link::Linker,
+    pub recipe: Recipe,
     /// A name for people, and bitcode.
     pub inputs: Vec<(String, Bytes)>,
     /// Whether to link whole. `None` leaves it to the configuration.
@@ -38,13 +36,13 @@ pub struct Request {
 impl Request {
     /// Runs the toolchain's linker here, for when kiln's machinery has failed.
     pub fn run_directly(&self) -> Result<Bytes, Error> {
-        let name = self.linker.program_name();
+        let name = self.linker.tool().program_name();
         let folder = tempfile::tempdir().map_err(Error::about("cannot make a temporary folder"))?;
         let mut command = self
             .toolchain
-            .command(self.linker)
+            .command(self.linker.tool())
             .ok_or_else(|| Error::Message(format!("the toolchain has no {name}")))?;
-        command.current_dir(&folder).args(["-o", "linked.out"]).args(&self.words);
+        command.current_dir(&folder).args(["-o", "linked.out"]).args(self.recipe.spelt_for(self.linker));
         for (index, (_, bitcode)) in self.inputs.iter().enumerate() {
             let name = format!("input-{index}.o");
             write_file(&folder.path().join(&name), bitcode)?;

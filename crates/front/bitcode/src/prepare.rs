@@ -14,7 +14,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use kiln_digest::{Digest, KeyBuilder};
 use kiln_ir::line::AttributeGroup;
-use kiln_job::Tool;
+use kiln_link::{Linker, LlvmOption, Recipe};
 use kiln_toolchain::{Toolchain, Watched};
 use rayon::prelude::*;
 
@@ -77,12 +77,12 @@ impl<'a> Preparation<'a> {
         let recipe = self.recipe()?;
         let finish = |module: &Module| Ok((module.name.clone(), self.remembered(module, recipe)?));
         let inputs: Vec<_> = texts.par_iter().map(finish).collect();
-        let (linker, words) = self.linker_words();
+        let (linker, link_recipe) = self.link_recipe();
         Ok(Request {
             toolchain: self.toolchain.clone(),
             target: self.gpu.target(),
             linker,
-            words,
+            recipe: link_recipe,
             inputs: inputs.into_iter().collect::<Result<_, Error>>()?,
             exact: None,
         })
@@ -211,18 +211,16 @@ impl<'a> Preparation<'a> {
         options
     }
 
-    fn linker_words(&self) -> (Tool, Vec<String>) {
-        let processor = self.gpu.id.processor();
-        let (linker, words): (_, &[&str]) = match self.gpu.vendor {
-            Vendor::Amd => {
-                (Tool::Lld, &["--no-undefined", "-shared", "-plugin-opt=-amdgpu-internalize-symbols"])
-            }
-            Vendor::Nvidia => (Tool::NvlinkWrapper, &["-arch", processor]),
+    fn link_recipe(&self) -> (Linker, Recipe) {
+        let mut recipe =
+            Recipe { level: Some(self.options.level), ..Recipe::for_link(self.gpu.id.processor()) };
+        let (linker, internalise) = match self.gpu.vendor {
+            Vendor::Amd => (Linker::Lld, Some("-amdgpu-internalize-symbols".to_owned())),
+            Vendor::Nvidia => (Linker::NvlinkWrapper, None),
         };
-        let options = [format!("mcpu={processor}"), format!("O{}", self.options.level)];
-        let options = options.into_iter().chain(self.mattr()).chain(self.llvm_options());
-        let options = options.map(|option| format!("-plugin-opt={option}"));
-        (linker, words.iter().map(|&word| word.into()).chain(options).collect())
+        let options = internalise.into_iter().chain(self.mattr()).chain(self.llvm_options());
+        recipe.llvm_options = options.map(LlvmOption::new).collect();
+        (linker, recipe)
     }
 }
 

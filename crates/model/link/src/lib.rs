@@ -1,12 +1,26 @@
-//! The device link, kiln's one seam. Front ends describe one in a [`DeviceLink`]; the pipeline
+//! The device link, kiln's one seam. A front end describes one in a [`DeviceLink`], and the pipeline
 //! answers with a [`LinkOutcome`].
+//!
+//! # Invariants
+//!
+//! - A [`LinkCommand`] is made only by reading the linker's words, so its inputs and its recipe can't
+//!   disagree with them. The protocol carries the words alone, and a daemon trusts no other reading.
+//! - A link names every file by its content, and no path is part of its key.
+//! - "The link failed" is a value. When kiln itself fails there is no outcome.
 
-mod llvm_option;
+mod argument;
+mod command;
 mod outcome;
+mod recipe;
 mod request;
+mod target;
 
-pub use llvm_option::is_local_llvm_option;
+pub use argument::{Argument, File};
+pub use command::{CommandReader, LinkCommand, LinkInput};
+pub use kiln_options::{Linker, LlvmEffect};
 pub use outcome::{
     Cause, LinkFailure, LinkOutcome, Linked, Progress, Route, TargetReport, Timing, UnitReport,
 };
-pub use request::{Argument, DeviceLink, File, Split, Target, TargetId};
+pub use recipe::{LlvmOption, Passes, Product, Recipe};
+pub use request::{DeviceLink, Split};
+pub use target::{Target, TargetId};

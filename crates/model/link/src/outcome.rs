@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use kiln_digest::Digest;
+use kiln_reason::Detours;
 use serde::{Deserialize, Serialize};
 
 /// The toolchain's verdict. When kiln itself fails there is no outcome, only an error.
@@ -11,6 +12,8 @@ use serde::{Deserialize, Serialize};
 pub enum LinkOutcome {
     Linked(Linked),
     Failed(LinkFailure),
+    /// No job can stand for the stock link, so the client must run its own linker.
+    Declined(Detours),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,14 +24,14 @@ pub struct Linked {
     pub report: TargetReport,
 }
 
-/// The stock device linker failed on the whole link.
+/// The stock device linker failed on the whole link, in a job. The user's own command has the last word.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LinkFailure {
     /// `None` when a signal ended the linker.
     pub exit_code: Option<i32>,
     pub diagnostics: Vec<u8>,
     /// Why the link was not split, such as the kernel on which the compiler crashed.
-    pub reason: String,
+    pub detours: Detours,
     /// An archive of the unit that failed and its command, if one did.
     pub reproducer: Option<Digest>,
 }
@@ -58,7 +61,7 @@ impl fmt::Display for Route {
 pub struct TargetReport {
     pub route: Route,
     /// Why the route is not `split`, or why a split is plainer than was planned. Usually empty.
-    pub reason: String,
+    pub detours: Detours,
     pub units: u32,
     /// Units that were lowered for this link. The others were reused.
     pub lowered: u32,

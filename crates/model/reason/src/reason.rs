@@ -10,8 +10,38 @@ reasons! {
     NoDeviceLink { why: String } => "{why}",
     ExactBytes => "the stock link's exact bytes were asked for",
     UnknownOption { option: String } => "kiln does not know the option `{option}`",
+    OptionActsOutside { option: String } => "the option `{option}` has an effect besides the code object",
+    OptionNeedsWholeProgram { option: String } => "the option `{option}` may need the whole program",
+    OptionOutOfPlace { option: String } => "the option `{option}` is out of place",
+    OptionNeedsPrograms { option: String } => "libLLVM may not obey the option `{option}`",
+    FileMustStay { option: String } => "kiln can't read the file of `{option}`, or can't move it",
+    UnreadableFile { file: String } => "kiln can't find or read {file}",
+    ForeignInput { file: String } => "{file} is neither bitcode nor a GPU object",
+    VariableIsSet { name: String } => "{name} is set",
+    CannotWrite { error: String } => "kiln can't write the link's files ({error})",
+    NoFlavor => "lld is not told to be its ELF linker",
+    NoBitcode => "the device link has no bitcode to lower",
+    NotShared => "the device link's output is not a shared object",
+    NotALink => "this back end can only do links",
+    ArchiveRules => "this linker picks archive members by rules of its own",
+    NotBitcode { file: String } => "{file} is not bitcode that the toolchain can read",
+    AssemblyMayReadFile { file: String, directive: String } =>
+        "the assembly in {file} has `{directive}`, which may read a file",
+    WarningNamesPlace => "a warning names the output, or a place in an archive",
+
+    // A linker wrapper that does its own LTO.
+    WrapperOption { option: String } => "only the linker wrapper's own LTO takes {option}",
+    WrapperExactBytes => "only the linker wrapper's own LTO gives its exact bytes",
+    WrapperTakesNoImage => "this linker wrapper can't be given a finished image",
+    MixedOffloading => "the link mixes kinds of offloading",
+    OverlappingTargets => "the objects name one processor in several ways",
+    NoSymbolTable => "an archive's device code has no symbol table that kiln can read",
+    WrapperHasOwnWords => "the device link warns, and the linker wrapper has its own words for that",
+    WrapperHasOwnRules => "the device link fails, and the linker wrapper has its own rules for that",
 
     // The toolchain.
+    OpaqueProgram { program: String } =>
+        "{program} is a script or starts another program, and kiln can't tell what really runs",
     MissingTool { tool: String } => "the toolchain has no {tool}",
     NoBackEnd { triple: String } => "kiln has no back end for {triple}",
 
@@ -62,11 +92,17 @@ reasons! {
     // The back end.
     UnreadableObject { why: String } => "a unit's object is not as kiln expects: {why}",
 
+    NoFunctionUnits => "the toolchain did not pass the trial of them",
+    MutualCalls { symbol: Symbol } => "`{symbol}` may call itself through other function units",
+
     // A job.
     CompilerFailed { unit: Symbol, error: String } => "the compiler failed on `{unit}`: {error}",
     CompilerCrashed { unit: Symbol, error: String } => "the compiler crashed on `{unit}`: {error}",
 
     // kiln itself.
+    BadSetting { error: String } => "{error}",
+    StandInNeverRan => "kiln's stand-in for the device linker never ran",
+    FailedOnlyInKiln { error: String } => "the linker failed under the daemon, but not for the user: {error}",
     KilnFailed { error: String } => "{error}",
     /// From another release of kiln.
     Other { text: String } => "{text}",
@@ -76,7 +112,13 @@ impl Reason {
     /// Whether an equal link is sure to meet it again. A route that anything else forced is not
     /// remembered.
     pub fn is_repeatable(&self) -> bool {
-        !matches!(self, Self::CompilerCrashed { .. } | Self::KilnFailed { .. } | Self::Other { .. })
+        !matches!(
+            self,
+            Self::CompilerCrashed { .. }
+                | Self::KilnFailed { .. }
+                | Self::FailedOnlyInKiln { .. }
+                | Self::Other { .. }
+        )
     }
 }
 

@@ -1,8 +1,14 @@
 //! The jobs that lower units and join them.
 
 use kiln_job::{Action, Content, Identity, Job, LibraryTask, Method, PRINT_CLOBBERS, Step, Tool};
+use kiln_link::{Passes, Product, Recipe};
 
-use crate::{Options, Refusal};
+use crate::Refusal;
+
+const TEXT: &str = "unit.ll";
+const OPTIMISED: &str = "optimised.ll";
+const BITCODE: &str = "unit.bc";
+const OBJECT: &str = "unit.o";
 
 /// How much of the way from IR text to an object a job goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,85 +27,82 @@ pub enum Stage {
 pub struct Lowerer<'a> {
     pub toolchain: &'a Identity,
     pub method: Method,
-    pub options: &'a Options,
+    pub recipe: &'a Recipe,
 }
 
 impl Lowerer<'_> {
     pub fn lower(&self, stage: Stage, text: Content) -> Job {
-        let output = if stage == Stage::Optimise { "optimised.ll" } else { "unit.o" };
-        let mut llvm = self.options.llvm.clone();
+        let mut llvm: Vec<String> =
+            self.recipe.llvm_options.iter().map(|option| option.word.clone()).collect();
         llvm.extend((stage == Stage::Generate { print_clobbers: true }).then(|| PRINT_CLOBBERS.to_owned()));
-        let action = match self.method {
-            Method::Library => Action::Library(self.task(stage, llvm)),
-            Method::Programs => Action::Programs(self.steps(stage, llvm, output)),
+        let (action, output) = match (stage, self.recipe.product, self.method) {
+            (Stage::Optimise, _, Method::Library) => (Action::Library(self.task(stage, llvm)), OPTIMISED),
+            (Stage::Optimise, ..) => {
+                (Action::Programs(vec![self.opt(&llvm, &["-S", "-o", OPTIMISED])]), OPTIMISED)
+            }
+            (_, Product::Bitcode, _) => (Action::Programs(vec![self.opt(&llvm, &["-o", BITCODE])]), BITCODE),
+            (_, _, Method::Library) => (Action::Library(self.task(stage, llvm)), OBJECT),
+            (_, _, Method::Programs) => (Action::Programs(self.steps_to_object(stage, &llvm)), OBJECT),
         };
-        Job::single(self.toolchain, action, "unit.ll", text, output)
-    }
-
-    /// `archive` is what [`crate::join`] returns.
-    pub fn link(&self, archive: Content) -> Job {
-        let args = self.options.join.iter().map(String::as_str).chain([
-            "--whole-archive",
-            "units.a",
-            "-o",
-            "linked.out",
-        ]);
-        Job::single(
-            self.toolchain,
-            Action::Programs(vec![Step::new(Tool::Lld, args)]),
-            "units.a",
-            archive,
-            "linked.out",
-        )
-    }
-
-    fn pipeline(&self) -> String {
-        format!("lto<O{}>", self.options.opt_level)
+        Job::single(self.toolchain, action, TEXT, text, output)
     }
 
     fn task(&self, stage: Stage, llvm: Vec<String>) -> LibraryTask {
-        let options = self.options;
+        let recipe = self.recipe;
         // lld generates code at level 2 or more, unless it is told otherwise.
-        let codegen_level = options.codegen_level.unwrap_or(options.opt_level.max(2));
+        let codegen_level = recipe.codegen_level.unwrap_or(recipe.optimiser_level().max(2));
         LibraryTask::Lower {
-            cpu: options.cpu.clone(),
-            features: options.features.join(","),
+            cpu: recipe.processor.clone(),
+            features: recipe.features.join(","),
             passes: if matches!(stage, Stage::Generate { .. }) {
                 String::new()
             } else {
-                format!("verify,{}", self.pipeline())
+                format!("verify,{}", recipe.pipeline())
             },
             codegen_level: (stage != Stage::Optimise).then_some(codegen_level),
             options: llvm,
         }
     }
 
-    fn steps(&self, stage: Stage, mut llvm: Vec<String>, output: &str) -> Vec<Step> {
-        let options = self.options;
-        llvm.extend(options.features.iter().map(|features| format!("-mattr={features}")));
-        let opt = |to: &[&str]| {
-            let args =
-                [format!("-passes={}", self.pipeline()), format!("-mcpu={}", options.cpu), "unit.ll".into()];
-            Step::new(Tool::Opt, llvm.iter().chain(&args).map(String::as_str).chain(to.iter().copied()))
-        };
+    fn with_features(&self, llvm: &[String]) -> Vec<String> {
+        llvm.iter().cloned().chain(self.recipe.features.iter().map(|list| format!("-mattr={list}"))).collect()
+    }
+
+    fn opt(&self, llvm: &[String], to: &[&str]) -> Step {
+        let mut args = self.with_features(llvm);
+        args.extend([
+            format!("-passes={}", self.recipe.pipeline()),
+            format!("-mcpu={}", self.recipe.processor),
+        ]);
+        args.extend([TEXT].iter().chain(to).map(|&word| word.to_owned()));
+        Step::new(Tool::Opt, args)
+    }
+
+    fn steps_to_object(&self, stage: Stage, llvm: &[String]) -> Vec<Step> {
+        let recipe = self.recipe;
+        let lld_optimises = stage == Stage::Whole { keep_unused: false } && recipe.passes == Passes::LinkTime;
         let to_bitcode = match stage {
-            Stage::Optimise => return vec![opt(&["-S", "-o", output])],
-            Stage::Whole { keep_unused: true } => opt(&["-o", "unit.bc"]),
-            _ => Step::new(Tool::LlvmAs, ["unit.ll", "-o", "unit.bc"]),
+            Stage::Whole { .. } if !lld_optimises => self.opt(llvm, &["-o", BITCODE]),
+            _ => Step::new(Tool::LlvmAs, [TEXT, "-o", BITCODE]),
         };
         // With `-r` the linker leaves it to the planner to say what is internal.
-        let mut args: Vec<String> = ["-r", "unit.bc", "-o", output].map(String::from).into();
+        let mut args: Vec<String> = ["-r", BITCODE, "-o", OBJECT].map(String::from).into();
         args.extend([
-            format!("-plugin-opt=mcpu={}", options.cpu),
-            format!("-plugin-opt=O{}", options.opt_level),
+            format!("-plugin-opt=mcpu={}", recipe.processor),
+            format!("-plugin-opt=O{}", recipe.optimiser_level()),
         ]);
-        args.extend(options.codegen_level.map(|level| format!("--lto-CGO{level}")));
-        args.extend(llvm.iter().map(|option| format!("-plugin-opt={option}")));
-        args.extend(
-            (stage != Stage::Whole { keep_unused: false }).then(|| "--lto-newpm-passes=verify".to_owned()),
-        );
+        args.extend(recipe.codegen_level.map(|level| format!("--lto-CGO{level}")));
+        args.extend(self.with_features(llvm).iter().map(|option| format!("-plugin-opt={option}")));
+        args.extend((!lld_optimises).then(|| "--lto-newpm-passes=verify".to_owned()));
         vec![to_bitcode, Step::new(Tool::Lld, args)]
     }
+}
+
+/// `archive` is what [`join`](crate::join) returns.
+pub fn link(toolchain: &Identity, recipe: &Recipe, archive: Content) -> Job {
+    let own = ["--whole-archive", "units.a", "-o", "linked.out"];
+    let step = Step::new(Tool::Lld, recipe.linker_options.iter().map(String::as_str).chain(own));
+    Job::single(toolchain, Action::Programs(vec![step]), "units.a", archive, "linked.out")
 }
 
 /// Where it has no address for an LDS variable, the back end only warns, and emits a trap.

@@ -8,6 +8,7 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use kiln_config::Config;
 use kiln_digest::Digest;
+use kiln_job::is_crash;
 use kiln_link::{DeviceLink, LinkOutcome, Progress};
 use kiln_proto::v1::link_reply::Kind as Reply;
 use kiln_proto::v1::link_request::Kind as Request;
@@ -37,7 +38,7 @@ pub struct LinkResult {
 
 impl LinkResult {
     pub(crate) fn crashed(&self) -> bool {
-        matches!(&self.outcome, LinkOutcome::Failed(failure) if failure.exit_code != Some(1))
+        matches!(&self.outcome, LinkOutcome::Failed(failure) if is_crash(failure.exit_code, &failure.diagnostics))
     }
 }
 
@@ -99,7 +100,7 @@ impl LinkCall<'_> {
         let settings = encode_digest(self.config.daemon_digest());
         let local =
             toolchain.map(|toolchain| v1::LocalOffer { toolchain: toolchain.into(), jobs, slots, settings });
-        Ok(v1::LinkStart { links: self.links.iter().map(Into::into).collect(), local })
+        Ok(v1::LinkStart { links: self.links.iter().map(Into::into).collect(), local, takes_declined: true })
     }
 
     fn upload(&self, need: v1::Digests) -> Result<BoxStream<'static, Request>, Malformed> {
@@ -123,7 +124,7 @@ impl LinkCall<'_> {
                 LinkOutcome::Linked(linked) => {
                     required(blobs.get(&linked.code_object), "code object")?.clone()
                 }
-                LinkOutcome::Failed(_) => Bytes::new(),
+                LinkOutcome::Failed(_) | LinkOutcome::Declined(_) => Bytes::new(),
             };
             Ok(LinkResult { outcome, code_object })
         };

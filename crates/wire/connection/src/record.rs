@@ -3,7 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use kiln_link::{Route, TargetId, TargetReport};
-use kiln_proto::{Malformed, micros, required, v1};
+use kiln_proto::{Malformed, decode_detours, encode_detours, micros, required, v1};
+use kiln_reason::Detours;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LinkRecord {
@@ -11,7 +12,7 @@ pub struct LinkRecord {
     pub output: String,
     /// The worst route of any target.
     pub route: Route,
-    pub reason: String,
+    pub detours: Detours,
     pub started: SystemTime,
     pub duration: Duration,
     /// The toolchain refused the link.
@@ -29,7 +30,8 @@ impl LinkRecord {
             user,
             output: self.output.clone(),
             route: v1::Route::from(self.route).into(),
-            reason: self.reason.clone(),
+            reason: self.detours.to_string(),
+            detours: encode_detours(&self.detours),
             started: micros(self.started.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()),
             duration: micros(self.duration),
             failed: self.failed,
@@ -48,7 +50,7 @@ impl TryFrom<v1::LinkRecord> for LinkRecord {
         Ok(Self {
             route: record.route().try_into()?,
             output: record.output,
-            reason: record.reason,
+            detours: decode_detours(record.detours, record.reason),
             started: SystemTime::UNIX_EPOCH + Duration::from_micros(record.started),
             duration: Duration::from_micros(record.duration),
             failed: record.failed,

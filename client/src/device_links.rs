@@ -1,0 +1,78 @@
+//! The device links of a driver's plan. They run first and are shown later, so they can begin on a guess.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use kiln_command::{CommandLine, Reading};
+use kiln_driver::{DriverPlan, Files, Held, bundler, is_temporary};
+use kiln_link::Linker;
+
+use crate::session::{Answer, Session, Undone, Verdict};
+use crate::stand_in::Role;
+
+pub fn is_device_link(step: &CommandLine) -> bool {
+    Role::named(step.name()) == Some(Role::Lld)
+}
+
+/// Each link's answer, with the linker's name and its output.
+pub struct DeviceLinks(Vec<(Answer, String, PathBuf)>);
+
+impl DeviceLinks {
+    /// Links all targets at once. `None` if one needs the driver's real files.
+    pub fn run(session: &Session, steps: &[&CommandLine], files: &Files) -> Result<Option<Self>> {
+        let (mut requests, mut places) = (Vec::new(), Vec::new());
+        for step in steps {
+            match kiln_command::read(Linker::Lld, step, &|path| files.device_input(path), &session.memory)? {
+                Reading::Portable(link)
+                    if link.dependency_file.is_none() && is_temporary(link.output.as_ref()) =>
+                {
+                    requests.push(link.request);
+                    places.push((step.name().to_owned(), link.output));
+                }
+                _ => return Ok(None),
+            }
+        }
+        let answers = session.link(&requests)?.into_iter().zip(places);
+        Ok(Some(Self(answers.map(|(answer, (linker, output))| (answer, linker, output)).collect())))
+    }
+
+    /// Holds the code objects in `files`, or none of them if a link is left undone.
+    pub fn deliver(self, session: &Session, files: &mut Files) -> Result<(), Undone> {
+        let mut done = Vec::new();
+        for (answer, linker, output) in self.0 {
+            match answer.verdict() {
+                Verdict::Linked(linked) => done.push((linked, linker, output)),
+                Verdict::Undone(undone) => return Err(undone),
+            }
+        }
+        for (linked, linker, output) in done {
+            files.hold(
+                output,
+                Held::File { name: String::new(), data: session.accept_quietly(linked, &linker) },
+            );
+        }
+        Ok(())
+    }
+}
+
+/// The steps of the last link's plan, up to its last device link, done on today's inputs while the
+/// driver works out today's plan. It counts only if that plan begins with the same steps.
+pub struct HeadStart {
+    pub steps: Vec<CommandLine>,
+    pub files: Files,
+    pub links: Result<Option<DeviceLinks>>,
+}
+
+impl HeadStart {
+    /// `None` if a step needs a real program.
+    pub fn take(session: &Session, last_plan: DriverPlan) -> Option<Self> {
+        let mut steps = last_plan.steps;
+        let _host_link = steps.pop();
+        steps.truncate(steps.iter().rposition(is_device_link)? + 1);
+        let (links, others): (Vec<_>, Vec<_>) = steps.iter().partition(|step| is_device_link(step));
+        let mut files = Files::new().ok()?;
+        others.iter().all(|step| bundler::unbundle(step, &mut files).unwrap_or(false)).then_some(())?;
+        let links = DeviceLinks::run(session, &links, &files);
+        Some(Self { steps, files, links })
+    }
+}

@@ -1,0 +1,154 @@
+//! What one intercepted command has done so far.
+
+use std::cell::{OnceCell, RefCell};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use kiln_command::Outer;
+use kiln_config::Config;
+use kiln_connection::{Connection, ConnectionError};
+use kiln_link::Route;
+use kiln_process::{self as process, Exit, say};
+use kiln_reason::Reason;
+use kiln_toolchain::Memory;
+
+use super::account::Account;
+use super::{report, trace};
+use crate::text;
+
+pub struct Session {
+    pub config: Config,
+    pub memory: Memory,
+    /// Absolute. For a stand-in, what the outer command builds.
+    output: PathBuf,
+    /// The outer kiln's folder, if this process is its stand-in.
+    pub(super) outer: Option<PathBuf>,
+    pub(super) connection: OnceCell<Result<Connection, ConnectionError>>,
+    pub(super) account: RefCell<Account>,
+    /// Warnings, which the user's own command would print again.
+    held: RefCell<Vec<u8>>,
+}
+
+/// One name for an output, from whichever folder it is named. The file need not exist.
+pub fn full_path(output: &Path) -> PathBuf {
+    let absolute = std::path::absolute(output).unwrap_or_default();
+    let real = || Some(absolute.parent()?.canonicalize().ok()?.join(absolute.file_name()?));
+    real().unwrap_or(absolute)
+}
+
+pub(super) fn save(path: &Path, bytes: &[u8]) {
+    if let Err(error) = fs::write(path, bytes) {
+        say(format_args!("cannot write {}: {error}", path.display()));
+    }
+}
+
+impl Session {
+    pub fn new(config: Config, own_output: &Path) -> Self {
+        let (outer, output) = Outer::get().map(|outer| (outer.folder, outer.output)).unzip();
+        // Without the handler an interrupt still ends the link, only less tidily.
+        let _ = process::clean_up_on_interrupt(own_output, kiln_connection::surrender_tokens);
+        Self {
+            memory: Memory::new(&config.dir),
+            config,
+            output: output.unwrap_or_else(|| full_path(own_output)),
+            outer,
+            connection: OnceCell::new(),
+            account: RefCell::new(Account::new()),
+            held: RefCell::default(),
+        }
+    }
+
+    pub fn output(&self) -> &Path {
+        &self.output
+    }
+
+    /// Keeps `text` back until it is sure that the user's own command won't print it again.
+    pub fn hold(&self, text: &[u8]) {
+        self.held.borrow_mut().extend(text);
+    }
+
+    pub fn show_held(&self) {
+        process::show(&self.held.take());
+    }
+
+    pub fn forget_held(&self) {
+        self.held.take();
+    }
+
+    /// For when the device links so far are to be asked for again.
+    pub fn forget_targets(&self) {
+        self.account.borrow_mut().forget_targets();
+    }
+
+    /// Records that kiln failed. A failure in return means that the settings forbid a fallback.
+    pub fn fall_back(&self, reason: Reason) -> Exit {
+        self.say_once("fallback", &fallback_line(self.config.strict, &reason));
+        self.account.borrow_mut().note_route(Route::Fallback, reason);
+        if self.config.strict { Exit::FAILURE } else { Exit::SUCCESS }
+    }
+
+    /// Records that the toolchain has done a device link without kiln.
+    pub fn missed(&self, reason: Reason) -> Exit {
+        self.account.borrow_mut().note_route(Route::Fallback, reason.clone());
+        if self.config.strict {
+            say(fallback_line(true, &reason));
+            process::remove_output(&self.output);
+            return Exit::FAILURE;
+        }
+        say(format_args!("{}, so this was the stock link", text::reason(&reason)));
+        Exit::SUCCESS
+    }
+
+    pub fn passed_through(&self, reason: Reason) {
+        self.account.borrow_mut().note_route(Route::Passthrough, reason);
+    }
+
+    /// Takes over the accounts that stand-ins left in `folder`, and says whether there were any.
+    pub fn collect_accounts(&self, folder: &Path) -> bool {
+        self.account.borrow_mut().collect(folder)
+    }
+
+    /// Hands the account to the outer kiln, or else to the user and the daemon.
+    pub fn finish(self, exit: Exit) {
+        let mut account = self.account.into_inner();
+        account.failed = exit.failed();
+        if let Some(folder) = &self.outer {
+            return account.leave_in(folder);
+        }
+        let record = account.record(&self.output);
+        if let Some(path) = &self.config.report {
+            save(path, &report::json(&record, &account.notes));
+        }
+        if let Some(path) = &self.config.trace {
+            save(path, &trace::json(&record));
+        }
+        if record.route != Route::Passthrough {
+            // The history serves `kiln explain` and `kiln stats`. No link fails for its sake.
+            let connection = match self.connection.into_inner() {
+                Some(Err(_)) if self.config.server.is_some() => Connection::open_local(&self.config),
+                None if record.route == Route::Fallback => Connection::open_local(&self.config),
+                connection => connection.unwrap_or_else(|| Connection::open(&self.config)),
+            };
+            let _ = connection.and_then(|connection| connection.record_link(&record));
+        }
+    }
+
+    /// A command has a stand-in for each target, and the user needs to hear of a `topic` only once.
+    pub(super) fn say_once(&self, topic: &str, message: &str) {
+        if self.outer.as_ref().is_none_or(|folder| {
+            !fs::File::create_new(folder.join(topic))
+                .is_err_and(|error| error.kind() == std::io::ErrorKind::AlreadyExists)
+        }) {
+            say(message);
+        }
+    }
+}
+
+pub(super) fn fallback_line(strict: bool, reason: &Reason) -> String {
+    let reason = text::reason(reason);
+    if strict {
+        format!("error: {reason} (KILN_STRICT forbids a fallback)")
+    } else {
+        format!("falling back to the stock link: {reason}")
+    }
+}

@@ -1,0 +1,35 @@
+//! What the pipeline asks of a target.
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use kiln_job::{Job, Method};
+use kiln_link::{DeviceLink, Recipe};
+use kiln_plan::TargetRules;
+use kiln_reason::{Detours, Reason};
+
+use crate::error::SplitError;
+use crate::units::Units;
+
+/// How finely a link is cut, and what lowers its units.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Way {
+    pub method: Method,
+    pub function_units: bool,
+}
+
+/// [`SplitError::Refused`] from any method has the pipeline try a plainer [`Way`].
+#[async_trait]
+pub trait Backend: Send + Sync {
+    fn serves(&self, link: &DeviceLink) -> bool;
+
+    fn rules(&self) -> &'static TargetRules;
+
+    /// The finest and fastest way that obeys the recipe.
+    fn best_way(&self, link: &DeviceLink, recipe: &Recipe, detours: &mut Detours) -> Result<Way, Reason>;
+
+    /// Each unit's object, in the plan's order.
+    async fn lower(&self, units: &Units<'_>, recipe: &Recipe, way: Way) -> Result<Vec<Bytes>, SplitError>;
+
+    /// The job whose one output is the link's.
+    async fn join(&self, units: &Units<'_>, recipe: &Recipe, objects: Vec<Bytes>) -> Result<Job, SplitError>;
+}

@@ -1,0 +1,188 @@
+//! A planned link's units, and the account of what each one cost. Back ends work through it.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::TryStreamExt;
+use futures::stream::FuturesUnordered;
+use kiln_digest::{Digest, KeyBuilder};
+use kiln_job::{Content, Job, Source, Success};
+use kiln_link::{Linked, Progress, Route, TargetReport, Timing, UnitReport};
+use kiln_plan::{Input, Plan, PlanSettings, UnitId, UnitSource};
+use kiln_reason::Detours;
+use rayon::prelude::*;
+use tokio::task::coop::unconstrained;
+
+use crate::error::SplitError;
+use crate::history::History;
+use crate::linking::{Linking, compute};
+
+/// For a unit that has never been lowered. Only the order that it gives matters much.
+const TIME_PER_UNIT: Duration = Duration::from_millis(5);
+const TIME_PER_INSTRUCTION: Duration = Duration::from_micros(100);
+
+pub struct Units<'a> {
+    pub linking: &'a Linking<'a>,
+    pub plan: Arc<Plan>,
+    pub sources: Arc<[UnitSource]>,
+    previous: History,
+    accounts: Mutex<Vec<Account>>,
+}
+
+#[derive(Clone, Default)]
+struct Account {
+    /// Of the first job that ran.
+    timing: Option<Timing>,
+    duration: Duration,
+    last_job: Option<Digest>,
+    diagnostics: Vec<u8>,
+    after: Vec<u32>,
+}
+
+impl<'a> Units<'a> {
+    pub(crate) async fn plan(
+        linking: &'a Linking<'a>,
+        inputs: Vec<Input>,
+        options: PlanSettings,
+    ) -> Result<Self, SplitError> {
+        let planned = compute(move || {
+            let plan = kiln_plan::plan(&inputs, options)?;
+            let sources: Vec<UnitSource> =
+                (0..plan.units.len()).into_par_iter().map(|unit| plan.source(unit)).collect();
+            Ok::<_, kiln_reason::Reason>((plan, sources))
+        });
+        let (planned, previous) = tokio::join!(planned, History::load(linking));
+        let (plan, sources) = planned?.map_err(SplitError::Unsplittable)?;
+        let accounts = Mutex::new(vec![Account::default(); sources.len()]);
+        Ok(Self { linking, plan: Arc::new(plan), sources: sources.into(), previous, accounts })
+    }
+
+    fn accounts(&self) -> MutexGuard<'_, Vec<Account>> {
+        self.accounts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn estimate(&self, unit: UnitId) -> Duration {
+        let guess =
+            || TIME_PER_UNIT + TIME_PER_INSTRUCTION.saturating_mul(self.sources[unit].instructions as u32);
+        self.previous.duration(&self.plan.units[unit].name).unwrap_or_else(guess)
+    }
+
+    /// The unit's text with `appendix` after it, written only if a job needs it.
+    pub fn text(&self, unit: UnitId, appendix: String) -> Content {
+        let fingerprint =
+            KeyBuilder::new("unit").digest(self.sources[unit].fingerprint).text(&appendix).finish();
+        let plan = self.plan.clone();
+        Content::Generated {
+            fingerprint,
+            base: None,
+            generate: Arc::new(move |_| (plan.text(unit) + &appendix).into()),
+        }
+    }
+
+    /// Runs one of a unit's jobs. The caller decides which of its diagnostics to [`Self::warn`] of.
+    pub async fn run(&self, unit: UnitId, job: &Job) -> Result<Success, SplitError> {
+        let name = &self.plan.units[unit].name;
+        let mut result = self.linking.run(job, name, self.estimate(unit)).await;
+        if let Err(SplitError::JobFailed(failed)) = &mut result {
+            let diagnostics = &mut failed.failure.diagnostics;
+            *diagnostics = self.sources[unit].renaming.apply(diagnostics).into_owned();
+        }
+        let success = result?;
+        let account = &mut self.accounts()[unit];
+        account.duration += success.duration;
+        account.last_job = Some(job.key());
+        if matches!(success.source, Source::Ran(_)) {
+            account.timing.get_or_insert_with(|| self.linking.timing(name, &success));
+        }
+        Ok(success)
+    }
+
+    pub fn warn(&self, unit: UnitId, diagnostics: &[u8]) {
+        self.accounts()[unit].diagnostics.extend_from_slice(&self.sources[unit].renaming.apply(diagnostics));
+    }
+
+    pub fn waited_for(&self, unit: UnitId, others: impl Iterator<Item = UnitId>) {
+        self.accounts()[unit].after.extend(others.map(|other| other as u32));
+    }
+
+    /// Lowers every unit, the longest first, and returns their objects in the plan's order.
+    pub async fn lower_all<F>(&self, lower: impl Fn(UnitId) -> F) -> Result<Vec<Bytes>, SplitError>
+    where
+        F: Future<Output = Result<Bytes, SplitError>>,
+    {
+        let mut order: Vec<(Duration, UnitId)> =
+            (0..self.sources.len()).map(|unit| (self.estimate(unit), unit)).collect();
+        order.sort_by_key(|&(estimate, _)| Reverse(estimate));
+        let work_left = order.iter().map(|(estimate, _)| estimate).sum();
+        self.linking.progress.send_replace(Progress {
+            units: order.len() as u32,
+            work_left,
+            ..Progress::default()
+        });
+
+        let start = |&(estimate, unit): &(Duration, UnitId)| {
+            let lowering = lower(unit);
+            async move { Ok::<_, SplitError>((unit, estimate, lowering.await?)) }
+        };
+        let mut running: FuturesUnordered<_> = order.iter().map(start).collect();
+        let mut objects = vec![Bytes::new(); order.len()];
+        // Within tokio's budget only a few advance at each poll of them all, which is quadratic.
+        while let Some((unit, estimate, object)) = unconstrained(running.try_next()).await? {
+            objects[unit] = object;
+            let was_reused = self.accounts()[unit].timing.is_none();
+            self.linking.progress.send_modify(|progress| {
+                progress.done += 1;
+                progress.reused += u32::from(was_reused);
+                progress.work_left = progress.work_left.saturating_sub(estimate);
+                progress.work_done += if was_reused { Duration::ZERO } else { estimate };
+            });
+        }
+        Ok(objects)
+    }
+
+    /// `joined` is the result of the job that linked the units' objects.
+    pub(crate) async fn finish(self, joined: Success, stages: Vec<Timing>) -> Linked {
+        let (link, plan, accounts) = (self.linking.link, &self.plan, std::mem::take(&mut *self.accounts()));
+        let mut unit_reports = Vec::new();
+        let mut jobs = Vec::new();
+        for (id, (unit, account)) in plan.units.iter().zip(&accounts).enumerate() {
+            let job = account.last_job.unwrap_or(self.sources[id].fingerprint);
+            jobs.push((unit.name.as_str(), job, account.duration));
+            let (start, worker) =
+                account.timing.clone().map(|ran| (ran.start, ran.worker)).unwrap_or_default();
+            unit_reports.push(UnitReport {
+                timing: Timing { name: unit.name.clone(), start, duration: account.duration, worker },
+                cause: account
+                    .timing
+                    .as_ref()
+                    .map(|_| self.previous.cause(link, &unit.name, job, plan.ingredients(id))),
+                kernels: unit.kernels,
+                held_by: unit.held_by.clone().filter(|_| unit.kernels > 1),
+                after: account.after.clone(),
+            });
+        }
+        History::new(link, jobs, plan.all_ingredients()).store(self.linking).await;
+
+        // A function that was copied into several units warns in each.
+        let mut seen = HashSet::new();
+        let lines =
+            accounts.iter().flat_map(|account| account.diagnostics.split_inclusive(|&byte| byte == b'\n'));
+        let diagnostics =
+            lines.filter(|line| seen.insert(*line)).flatten().chain(&joined.diagnostics).copied().collect();
+        let reused = || unit_reports.iter().filter(|unit| unit.cause.is_none());
+        let report = TargetReport {
+            route: Route::Split,
+            detours: Detours::default(),
+            units: unit_reports.len() as u32,
+            lowered: (unit_reports.len() - reused().count()) as u32,
+            time_saved: reused().map(|unit| unit.timing.duration).sum(),
+            unit_reports,
+            stages,
+            reproducer: None,
+        };
+        Linked { code_object: joined.outputs[0], diagnostics, report }
+    }
+}

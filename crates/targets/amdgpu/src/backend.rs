@@ -1,0 +1,96 @@
+//! What the pipeline asks of a target, for AMD GPUs.
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use kiln_job::{Content, Job, Method, Tool};
+use kiln_link::{DeviceLink, Linker, LlvmEffect, Recipe, Split};
+use kiln_pipeline::{Backend, SplitError, Units, Way, compute};
+use kiln_plan::{TargetRules, UnitId, UnitKind};
+use kiln_reason::{Detours, GivenUp, Reason};
+
+use crate::function_units::FunctionUnits;
+use crate::jobs::{self, Lowerer, Stage};
+use crate::join::{UnitObject, join};
+use crate::rules::RULES;
+
+pub struct Amdgpu;
+
+#[async_trait]
+impl Backend for Amdgpu {
+    fn serves(&self, link: &DeviceLink) -> bool {
+        link.command.linker() == Linker::Lld && link.target.triple.starts_with("amdgcn")
+    }
+
+    fn rules(&self) -> &'static TargetRules {
+        &RULES
+    }
+
+    fn best_way(&self, link: &DeviceLink, recipe: &Recipe, detours: &mut Detours) -> Result<Way, Reason> {
+        let mut method = link.method;
+        if let (Method::Library, Some(option)) = (method, recipe.llvm_option_that(LlvmEffect::TunesPrograms))
+        {
+            detours.push(GivenUp::Library, Reason::OptionNeedsPrograms { option: option.into() });
+            method = Method::Programs;
+        }
+        // They need an inliner, and LDS and calls left as LLVM has them by default.
+        let function_units = link.split == Split::KernelsAndFunctions
+            && (method == Method::Library || link.tools.contains(&Tool::Opt))
+            && recipe.optimiser_level() >= 2
+            && recipe.codegen_level != Some(0)
+            && recipe.llvm_option_that(LlvmEffect::TunesCalls).is_none();
+        Ok(Way { method, function_units })
+    }
+
+    async fn lower(&self, units: &Units<'_>, recipe: &Recipe, way: Way) -> Result<Vec<Bytes>, SplitError> {
+        let lowerer = Lowerer { toolchain: &units.linking.link.toolchain, method: way.method, recipe };
+        let functions =
+            if way.function_units { Some(FunctionUnits::new(units, lowerer).await?) } else { None };
+        units.lower_all(|unit| lower(units, lowerer, functions.as_ref(), unit)).await
+    }
+
+    async fn join(&self, units: &Units<'_>, recipe: &Recipe, objects: Vec<Bytes>) -> Result<Job, SplitError> {
+        let (plan, sources) = (units.plan.clone(), units.sources.clone());
+        let archive = compute(move || {
+            let parts = plan.units.iter().zip(sources.iter()).zip(&objects).map(|((unit, source), bytes)| {
+                UnitObject {
+                    bytes,
+                    renaming: &source.renaming,
+                    calls_indirectly: unit.calls_indirectly,
+                    dynamic_lds_address: unit.dynamic_lds_address,
+                }
+            });
+            join(&parts.collect::<Vec<_>>()).map(|archive| Content::in_memory(archive.into()))
+        });
+        Ok(jobs::link(&units.linking.link.toolchain, recipe, archive.await??))
+    }
+}
+
+async fn lower(
+    units: &Units<'_>,
+    mut lowerer: Lowerer<'_>,
+    functions: Option<&FunctionUnits<'_>>,
+    unit: UnitId,
+) -> Result<Bytes, SplitError> {
+    if let Some(functions) = functions.filter(|functions| functions.involve(unit)) {
+        return functions.object(unit).await;
+    }
+    let planned = &units.plan.units[unit];
+    // Through the C interface, constructors would land in `.ctors`, where nothing looks for them.
+    if planned.has_constructors() {
+        units.linking.require_tools(&[Tool::LlvmAs])?;
+        lowerer.method = Method::Programs;
+    }
+    let keep_unused = units.sources[unit].has_spare_functions;
+    if keep_unused && lowerer.method == Method::Programs {
+        units.linking.require_tools(&[Tool::Opt])?;
+    }
+    let success = units
+        .run(unit, &lowerer.lower(Stage::Whole { keep_unused }, units.text(unit, String::new())))
+        .await?;
+    // The back end objects to LDS in a function that no kernel calls, and none calls these.
+    if planned.kernels > 0 || planned.has_constructors() || matches!(planned.kind, UnitKind::Data) {
+        jobs::check_diagnostics(&success.diagnostics)?;
+        units.warn(unit, &success.diagnostics);
+    }
+    units.linking.output(&success).await
+}

@@ -1,0 +1,189 @@
+//! Orders the jobs of function units and their callers; [`crate::functions`] explains them.
+//!
+//! Each such unit is optimised once its callees are, and gets its code once they have theirs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::{BoxFuture, try_join_all};
+use kiln_digest::{Digest, KeyBuilder};
+use kiln_job::Content;
+use kiln_pipeline::{SplitError, Units};
+use kiln_plan::{Callee, FUNCTION_NAME, UnitId};
+use kiln_reason::Reason;
+use tokio::sync::OnceCell;
+
+use crate::functions::{self, Calibration, Interface, Usage};
+use crate::jobs::{self, Lowerer, Stage};
+
+async fn calibrate(units: &Units<'_>, lowerer: Lowerer<'_>) -> Result<Calibration, SplitError> {
+    let trial = Content::in_memory(Calibration::trial(&units.plan.preamble()).into());
+    let job = lowerer.lower(Stage::Generate { print_clobbers: true }, trial);
+    let calibration =
+        match units.linking.run(&job, "a trial of function units", Duration::from_secs(10)).await {
+            Ok(success) => Calibration::read(&units.linking.output(&success).await?, &success.diagnostics),
+            Err(SplitError::JobFailed(failed)) if !failed.failure.crashed() => None,
+            Err(error) => return Err(error),
+        };
+    calibration.ok_or(SplitError::Refused(Reason::NoFunctionUnits))
+}
+
+pub struct FunctionUnits<'a> {
+    units: &'a Units<'a>,
+    lowerer: Lowerer<'a>,
+    calibration: Calibration,
+    optimised: Vec<OnceCell<Optimised>>,
+    lowered: Vec<OnceCell<Lowered>>,
+    /// The most that any function behind a pointer uses.
+    indirect: OnceCell<Usage>,
+}
+
+struct Optimised {
+    text: Digest,
+    /// For a function whose signature the optimiser was free to change.
+    interface: Option<Interface>,
+}
+
+struct Lowered {
+    object: Bytes,
+    usage: Usage,
+}
+
+impl<'a> FunctionUnits<'a> {
+    pub async fn new(units: &'a Units<'a>, lowerer: Lowerer<'a>) -> Result<Self, SplitError> {
+        let calibration = calibrate(units, lowerer).await?;
+        let (optimised, lowered) = units.sources.iter().map(|_| (OnceCell::new(), OnceCell::new())).unzip();
+        Ok(Self { units, lowerer, calibration, optimised, lowered, indirect: OnceCell::new() })
+    }
+
+    pub fn involve(&self, unit: UnitId) -> bool {
+        let planned = &self.units.plan.units[unit];
+        let calls_out = planned.calls_indirectly || !self.units.sources[unit].callees.is_empty();
+        planned.function().is_some() || (planned.kernels > 0 && calls_out)
+    }
+
+    pub async fn object(&self, unit: UnitId) -> Result<Bytes, SplitError> {
+        Ok(self.lowered(unit).await?.object.clone())
+    }
+
+    fn optimised(&self, unit: UnitId) -> BoxFuture<'_, Result<&Optimised, SplitError>> {
+        self.optimised[unit].get_or_try_init(move || self.optimise(unit)).boxed()
+    }
+
+    fn lowered(&self, unit: UnitId) -> BoxFuture<'_, Result<&Lowered, SplitError>> {
+        self.lowered[unit].get_or_try_init(move || self.generate(unit)).boxed()
+    }
+
+    async fn optimise(&self, unit: UnitId) -> Result<Optimised, SplitError> {
+        let (units, planned) = (self.units, &self.units.plan.units[unit]);
+        let mut appendix = String::new();
+        for callee in &units.sources[unit].callees {
+            let Some(adapter) = &callee.adapter else { continue };
+            let interface = self.optimised(callee.unit).await?.interface.as_ref();
+            appendix.extend(interface.map(|interface| interface.adapter(&callee.name, adapter)));
+        }
+        let header = planned.function().and_then(|function| Some((function, units.plan.header(unit)?)));
+        if let Some((_, header)) = &header {
+            appendix += &functions::probes(planned, header)?;
+        }
+        let success =
+            units.run(unit, &self.lowerer.lower(Stage::Optimise, units.text(unit, appendix))).await?;
+        units.warn(unit, &success.diagnostics);
+        let text = success.outputs[0];
+        let interface = match header.filter(|(function, _)| !function.has_fixed_signature) {
+            Some((_, header)) => Some(Interface::read(planned, &header, &self.read(text).await?)?),
+            None => None,
+        };
+        Ok(Optimised { text, interface })
+    }
+
+    async fn read(&self, text: Digest) -> Result<String, SplitError> {
+        Ok(String::from_utf8_lossy(&self.units.linking.cache().blob(text).await?).into())
+    }
+
+    /// The optimiser may have made a direct call of one through a pointer. Only where the unit
+    /// holds some function's address need its text be read to find out.
+    async fn direct_callees(&self, unit: UnitId, text: Digest) -> Result<Vec<&'a Callee>, SplitError> {
+        let mut callees: Vec<&Callee> = self.units.sources[unit].callees.iter().collect();
+        if callees.iter().any(|callee| callee.adapter.is_none()) {
+            let text = self.read(text).await?;
+            let called = functions::direct_callees(&text);
+            callees.retain(|callee| called.contains(callee.name.as_str()));
+        }
+        Ok(callees)
+    }
+
+    async fn generate(&self, unit: UnitId) -> Result<Lowered, SplitError> {
+        let (units, planned) = (self.units, &self.units.plan.units[unit]);
+        let text = self.optimised(unit).await?.text;
+        let callees = self.direct_callees(unit, text).await?;
+        let cycle = |unit: UnitId| units.plan.units[unit].function().map(|function| function.cycle);
+        if callees.iter().any(|callee| cycle(callee.unit) == cycle(unit)) {
+            return Err(Reason::MutualCalls { symbol: planned.name.as_str().into() }.into());
+        }
+        units.waited_for(unit, callees.iter().map(|callee| callee.unit));
+
+        // Only a kernel can wait for every function: a function may be one of them.
+        let is_kernel = planned.function().is_none();
+        let indirect = if is_kernel && planned.calls_indirectly {
+            Some(self.indirect(unit).await?.clone())
+        } else {
+            None
+        };
+        let mut stand_ins = Vec::new();
+        for callee in callees {
+            let mut usage = self.lowered(callee.unit).await?.usage.clone();
+            if let Some(indirect) = &indirect
+                && units.plan.units[callee.unit].calls_indirectly
+                && usage.resources.dynamic_stack != Some(false)
+            {
+                usage.resources.cover_registers(&indirect.resources);
+            }
+            stand_ins.push((callee.name.clone(), usage));
+        }
+
+        let calibration = self.calibration;
+        let fingerprint = KeyBuilder::new("stand-ins")
+            .digest(text)
+            .text(&format!("{calibration:?} {stand_ins:?} {indirect:?}"))
+            .finish();
+        let generate = move |text: Bytes| {
+            let text =
+                calibration.with_stand_ins(&String::from_utf8_lossy(&text), &stand_ins, indirect.as_ref());
+            if is_kernel { text.into() } else { functions::after_optimisation(&text).into() }
+        };
+        let stage =
+            Stage::Generate { print_clobbers: planned.function().is_some_and(|function| function.is_called) };
+        let job = self
+            .lowerer
+            .lower(stage, Content::Generated { fingerprint, base: Some(text), generate: Arc::new(generate) });
+        let success = units.run(unit, &job).await?;
+        let object = units.linking.output(&success).await?;
+        let (usage, diagnostics) = if is_kernel {
+            (Usage::default(), success.diagnostics)
+        } else {
+            Usage::read(&object, &success.diagnostics, FUNCTION_NAME)?
+        };
+        jobs::check_diagnostics(&diagnostics)?;
+        units.warn(unit, &diagnostics);
+        Ok(Lowered { object, usage })
+    }
+
+    async fn indirect(&self, caller: UnitId) -> Result<&Usage, SplitError> {
+        let units = &self.units.plan.units;
+        let escaping = || {
+            (0..units.len()).filter(|&unit| units[unit].function().is_some_and(|function| function.escapes))
+        };
+        self.units.waited_for(caller, escaping());
+        let find = async || {
+            let mut most = Usage::default();
+            for lowered in try_join_all(escaping().map(|unit| self.lowered(unit))).await? {
+                most.resources.cover_registers(&lowered.usage.resources);
+            }
+            Ok(most)
+        };
+        self.indirect.get_or_try_init(find).await
+    }
+}
