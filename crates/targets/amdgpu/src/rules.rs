@@ -38,7 +38,8 @@ pub const RULES: TargetRules = TargetRules {
     known: KnownWords {
         intrinsics: &["amdgcn", "r600"],
         attachments: &["amdgpu.*"],
-        attributes: &["amdgpu-*"],
-        lists: &[],
+        attributes: &["amdgpu-*", "device-init", "device-fini"],
+        // Up to LLVM 20, OpenMP marks its kernels there for every target.
+        lists: &["nvvm.annotations"],
     },
 };
