@@ -25,6 +25,7 @@ struct Directives {
     device_libraries: bool,
     archived: Vec<String>,
     route: String,
+    reason: String,
     min_units: u32,
     run: bool,
     results: BTreeMap<String, Vec<i32>>,
@@ -40,6 +41,7 @@ impl Default for Directives {
             device_libraries: false,
             archived: Vec::new(),
             route: "split".into(),
+            reason: String::new(),
             min_units: 2,
             run: true,
             results: BTreeMap::new(),
@@ -192,6 +194,7 @@ impl Case {
         }
         assert!(found.is_empty(), "the links differ:\n  {}", found.join("\n  "));
         report.assert_route(&self.directives.route);
+        assert!(report.reason.contains(&self.directives.reason), "the reason is {:?}", report.reason);
         report
     }
 

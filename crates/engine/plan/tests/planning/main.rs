@@ -1,0 +1,10 @@
+//! The planner on small texts of IR, for a made-up target.
+
+#![allow(clippy::unwrap_used)]
+
+mod escape;
+mod fixture;
+mod placement;
+mod refusals;
+mod resolution;
+mod rules;

@@ -1,0 +1,4 @@
+__device__ int hook(int x) {
+  RESERVE_REGISTERS();
+  return x + 30;
+}
