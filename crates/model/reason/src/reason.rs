@@ -92,8 +92,23 @@ reasons! {
     // The back end.
     UnreadableObject { why: String } => "a unit's object is not as kiln expects: {why}",
 
+    // AMD's function units and join.
     NoFunctionUnits => "the toolchain did not pass the trial of them",
-    MutualCalls { symbol: Symbol } => "`{symbol}` may call itself through other function units",
+    LdsWithoutKernel => "the back end found no kernel for a function that uses LDS",
+    NoProbe { function: Symbol } => "kiln can't call `{function}` from a probe",
+    CallChanged { function: Symbol } => "the optimiser changed the call to `{function}` in a way that kiln can't follow",
+    UnitsRecurse { function: Symbol } => "`{function}` may call itself through other function units",
+    CallBoundToStandIn { function: Symbol } => "a call to `{function}` was bound to its stand-in",
+    NameInData => "the compiler wrote a symbol's name into the program's data",
+    NotesDiffer { key: String } => "the units' notes disagree on {key}",
+    DefinedInTwoUnits { symbol: Symbol } => "two units define `{symbol}`",
+    DynamicLdsMoved { kernel: Symbol } => "the kernel `{kernel}` has its dynamic LDS elsewhere than its callees were told",
+    ReservesTooLittle { kernel: Symbol, callee: Symbol, resource: String } =>
+        "the kernel `{kernel}` has too little for `{callee}`: {resource}",
+    OverLimit { kernel: Symbol, resource: String, used: String, limit: String } =>
+        "the kernel `{kernel}` would have {used} {resource}, and can launch with {limit}",
+    UnknownLimits { kernel: Symbol, processor: String } =>
+        "kiln can't tell that `{kernel}` can launch, since it does not know the limits of the processor `{processor}`",
 
     // A job.
     CompilerFailed { unit: Symbol, error: String } => "the compiler failed on `{unit}`: {error}",

@@ -121,7 +121,7 @@ impl<'a> FunctionUnits<'a> {
         let callees = self.direct_callees(unit, text).await?;
         let cycle = |unit: UnitId| units.plan.units[unit].function().map(|function| function.cycle);
         if callees.iter().any(|callee| cycle(callee.unit) == cycle(unit)) {
-            return Err(Reason::MutualCalls { symbol: planned.name.as_str().into() }.into());
+            return Err(Reason::UnitsRecurse { function: planned.name.as_str().into() }.into());
         }
         units.waited_for(unit, callees.iter().map(|callee| callee.unit));
 

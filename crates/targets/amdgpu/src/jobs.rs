@@ -3,7 +3,7 @@
 use kiln_job::{Action, Content, Identity, Job, LibraryTask, Method, PRINT_CLOBBERS, Step, Tool};
 use kiln_link::{Passes, Product, Recipe};
 
-use crate::Refusal;
+use kiln_reason::Reason;
 
 const TEXT: &str = "unit.ll";
 const OPTIMISED: &str = "optimised.ll";
@@ -106,9 +106,9 @@ pub fn link(toolchain: &Identity, recipe: &Recipe, archive: Content) -> Job {
 }
 
 /// Where it has no address for an LDS variable, the back end only warns, and emits a trap.
-pub fn check_diagnostics(diagnostics: &[u8]) -> Result<(), Refusal> {
+pub fn check_diagnostics(diagnostics: &[u8]) -> Result<(), Reason> {
     match memchr::memmem::find(diagnostics, b"local memory global used by non-kernel function") {
-        Some(_) => Err(Refusal("the back end found no kernel for a function that uses LDS".into())),
+        Some(_) => Err(Reason::LdsWithoutKernel),
         None => Ok(()),
     }
 }

@@ -1,5 +1,11 @@
-//! The AMDGPU back end: the jobs that lower a unit, the
-//! scaffolding round function units, and the join. It does no I/O.
+//! The AMDGPU back end: the jobs that lower a unit, the scaffolding round function units, and the join.
+//!
+//! # Invariants
+//!
+//! - It does no I/O of its own: jobs run through the pipeline.
+//! - LLVM computes every kernel's descriptor. The join only checks it, from below against the
+//!   kernel's callees and from above against the hardware.
+//! - What the join can't show to be right, it refuses, and a plainer way is tried.
 
 mod backend;
 mod function_units;
@@ -7,6 +13,7 @@ pub mod functions;
 mod jobs;
 mod join;
 mod note;
+mod processor;
 mod rules;
 
 pub use crate::backend::Amdgpu;
@@ -14,20 +21,3 @@ pub use crate::jobs::{Lowerer, Stage, check_diagnostics};
 pub use crate::join::{UnitObject, join};
 pub use crate::note::Resources;
 pub use crate::rules::RULES;
-
-/// The back end won't go on with this plan. A coarser one may do.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Refusal(String);
-
-impl From<kiln_relocatable::InvalidObject> for Refusal {
-    fn from(error: kiln_relocatable::InvalidObject) -> Self {
-        Self(error.to_string())
-    }
-}
-
-impl From<Refusal> for kiln_pipeline::SplitError {
-    fn from(refusal: Refusal) -> Self {
-        Self::Refused(kiln_reason::Reason::UnreadableObject { why: refusal.0 })
-    }
-}

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use kiln_reason::{Reason, Symbol};
 use kiln_relocatable::Object;
 use rmpv::Value;
-
-use crate::Refusal;
 
 const OWNER: &[u8; 8] = b"AMDGPU\0\0";
 const OWNER_LENGTH: u32 = 7;
@@ -28,8 +27,8 @@ pub struct Kernel(Value);
 /// What a kernel reserves, or what a function needs reserved.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Resources {
-    /// The vector registers that are not accumulators.
-    pub vgprs: u64,
+    /// The vector registers that are not AGPRs. For gfx908 LLVM gives only the greater of the two.
+    pub arch_vgprs: u64,
     pub agprs: u64,
     pub sgprs: u64,
     pub stack: u64,
@@ -40,6 +39,14 @@ pub struct Resources {
     pub hidden_arguments: BTreeSet<String>,
 }
 
+pub(crate) fn unreadable(why: impl ToString) -> Reason {
+    Reason::UnreadableObject { why: why.to_string() }
+}
+
+pub(crate) fn symbol(name: &[u8]) -> Symbol {
+    String::from_utf8_lossy(name).into()
+}
+
 fn header(size: usize) -> Vec<u8> {
     [&OWNER_LENGTH.to_le_bytes()[..], &(size as u32).to_le_bytes(), &NT_AMDGPU_METADATA.to_le_bytes(), OWNER]
         .concat()
@@ -47,8 +54,8 @@ fn header(size: usize) -> Vec<u8> {
 
 impl Note {
     /// The object's note, and the index of the section that holds it and nothing else.
-    pub fn read(object: &Object<'_>) -> Result<(Self, usize), Refusal> {
-        let unreadable = || Refusal("a unit has no metadata note that kiln can merge".into());
+    pub fn read(object: &Object<'_>) -> Result<(Self, usize), Reason> {
+        let unreadable = || unreadable("it has no metadata note that kiln can merge");
         let section =
             object.sections.iter().position(|section| section.is_note() && section.name == b".note");
         let section = section.ok_or_else(unreadable)?;
@@ -71,7 +78,7 @@ impl Note {
         Ok((note, section))
     }
 
-    pub fn append(&mut self, other: Self) -> Result<(), Refusal> {
+    pub fn append(&mut self, other: Self) -> Result<(), Reason> {
         self.kernels.extend(other.kernels);
         self.printf.extend(other.printf);
         for (key, value) in other.others {
@@ -90,20 +97,25 @@ impl Note {
             if settles(&value, known) {
                 *known = value;
             } else if *known != value && !settles(known, &value) {
-                return Err(Refusal(format!("the units' notes disagree on {key}")));
+                return Err(Reason::NotesDiffer { key: key.to_string() });
             }
         }
         Ok(())
     }
 
-    /// Whether AGPRs lie after the other vector registers in one file, and count among them.
-    pub fn has_unified_registers(&self) -> bool {
-        !self.others.iter().any(|(key, value)| {
-            key.as_str() == Some(TARGET) && value.as_str().is_some_and(|id| id.contains("gfx908"))
-        })
+    /// Such as `gfx90a`. Empty before code object version 4.
+    pub fn processor(&self) -> &str {
+        let target = self.others.iter().find(|(key, _)| key.as_str() == Some(TARGET));
+        let id = target.and_then(|(_, value)| value.as_str()?.split_once("--"));
+        id.and_then(|(_, id)| id.split(':').next()).unwrap_or_default()
     }
 
-    pub fn into_section(self) -> Result<Vec<u8>, Refusal> {
+    /// Whether AGPRs lie after the other vector registers in one file, and count among them.
+    pub fn has_unified_registers(&self) -> bool {
+        self.processor() != "gfx908"
+    }
+
+    pub fn into_section(self) -> Result<Vec<u8>, Reason> {
         let mut seen = BTreeSet::new();
         let formats: Vec<Value> = self
             .printf
@@ -115,8 +127,7 @@ impl Note {
         entries.extend((!formats.is_empty()).then(|| (PRINTF.into(), Value::Array(formats))));
         entries.extend(self.others);
         let mut description = Vec::new();
-        rmpv::encode::write_value(&mut description, &Value::Map(entries))
-            .map_err(|error| Refusal(error.to_string()))?;
+        rmpv::encode::write_value(&mut description, &Value::Map(entries)).map_err(unreadable)?;
         let mut section = [header(description.len()), description].concat();
         section.resize(section.len().next_multiple_of(4), 0);
         Ok(section)
@@ -128,12 +139,33 @@ impl Kernel {
         self.0[".name"].as_slice().unwrap_or_default()
     }
 
-    pub fn rename(&mut self, rename: impl Fn(&[u8]) -> Vec<u8>) -> Result<(), Refusal> {
+    pub fn symbol(&self) -> Symbol {
+        symbol(self.name())
+    }
+
+    /// What it takes of the register file, AGPRs included.
+    pub fn vector_registers(&self) -> u64 {
+        self.0[".vgpr_count"].as_u64().unwrap_or(0)
+    }
+
+    pub fn largest_work_group(&self) -> u64 {
+        match self.0[".reqd_workgroup_size"].as_array() {
+            Some(shape) => shape.iter().filter_map(Value::as_u64).fold(1, u64::saturating_mul),
+            None => self.0[".max_flat_workgroup_size"].as_u64().unwrap_or(0),
+        }
+    }
+
+    #[cfg(test)]
+    pub fn with(fields: &[(&str, u64)]) -> Self {
+        Self(Value::Map(fields.iter().map(|&(key, value)| (key.into(), value.into())).collect()))
+    }
+
+    pub fn rename(&mut self, rename: impl Fn(&[u8]) -> Vec<u8>) -> Result<(), Reason> {
         let Value::Map(fields) = &mut self.0 else { return Ok(()) };
         for (_, value) in fields {
             if let Value::String(text) = value {
                 let name = String::from_utf8(rename(text.as_bytes()));
-                *text = name.map_err(|_| Refusal("a kernel's name is not UTF-8".into()))?.into();
+                *text = name.map_err(|_| unreadable("a kernel's name is not UTF-8"))?.into();
             }
         }
         Ok(())
@@ -148,7 +180,7 @@ impl Kernel {
             .filter_map(|argument| argument[".value_kind"].as_str());
         let agprs = number(".agpr_count");
         Resources {
-            vgprs: number(".vgpr_count").saturating_sub(if unified_registers { agprs } else { 0 }),
+            arch_vgprs: self.vector_registers().saturating_sub(if unified_registers { agprs } else { 0 }),
             agprs,
             sgprs: number(".sgpr_count"),
             stack: number(".private_segment_fixed_size"),
@@ -166,8 +198,8 @@ impl Kernel {
 impl Resources {
     /// Raises the registers to cover `other`'s.
     pub fn cover_registers(&mut self, other: &Self) {
-        (self.vgprs, self.agprs, self.sgprs) =
-            (self.vgprs.max(other.vgprs), self.agprs.max(other.agprs), self.sgprs.max(other.sgprs));
+        (self.arch_vgprs, self.agprs, self.sgprs) =
+            (self.arch_vgprs.max(other.arch_vgprs), self.agprs.max(other.agprs), self.sgprs.max(other.sgprs));
     }
 
     /// The most that any kernel of an object reserves.
@@ -182,5 +214,45 @@ impl Resources {
             most.hidden_arguments.extend(other.hidden_arguments);
             most
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn note(target: &str, formats: &[&str]) -> Note {
+        Note {
+            kernels: vec![Kernel::with(&[(".vgpr_count", 100), (".agpr_count", 36)])],
+            printf: formats.iter().map(|&format| format.into()).collect(),
+            others: vec![(TARGET.into(), format!("amdgcn-amd-amdhsa--{target}").into())],
+        }
+    }
+
+    #[test]
+    fn a_merged_note_has_every_kernel_each_format_once_and_the_settled_target() {
+        let mut merged = note("gfx90a", &["1:0:a"]);
+        merged.append(note("gfx90a:xnack-", &["1:0:a", "2:0:b"])).unwrap();
+        merged.append(note("gfx90a", &[])).unwrap();
+        let section = merged.into_section().unwrap();
+        let map = rmpv::decode::read_value(&mut &section[HEADER_SIZE..]).unwrap();
+        assert_eq!(map[KERNELS].as_array().unwrap().len(), 3);
+        assert_eq!(map[PRINTF], Value::Array(vec!["1:0:a".into(), "2:0:b".into()]));
+        assert_eq!(map[TARGET].as_str(), Some("amdgcn-amd-amdhsa--gfx90a:xnack-"));
+    }
+
+    #[test]
+    fn notes_for_different_targets_are_not_merged() {
+        for (first, second) in [("gfx90a:xnack+", "gfx90a:xnack-"), ("gfx90", "gfx90a")] {
+            assert!(matches!(note(first, &[]).append(note(second, &[])), Err(Reason::NotesDiffer { .. })));
+        }
+    }
+
+    #[test]
+    fn agprs_are_among_the_vector_registers_only_in_a_unified_file() {
+        for (target, expected) in [("gfx942:xnack-", 64), ("gfx908:xnack-", 100)] {
+            let note = note(target, &[]);
+            assert_eq!(note.kernels[0].resources(note.has_unified_registers()).arch_vgprs, expected);
+        }
     }
 }

@@ -4,12 +4,12 @@
 //! to be a constant that the function no longer bothers to return. It has done the same to the
 //! probe's call, so the probe's body, with parameters for its loads, is the adapter's.
 
-use kiln_ir::{Signature, split_list, split_words};
-
+use kiln_ir::{Class, Printed, PrintedFunction, Signature, split_list, split_words, tokens};
 use kiln_plan::{FUNCTION_NAME, Unit};
+use kiln_reason::Reason;
 
-use super::{PROBE_PREFIX, attribute_group, header_line};
-use crate::Refusal;
+use super::PROBE_PREFIX;
+use super::synchronisation::may_synchronise;
 
 #[derive(Debug)]
 pub struct Interface {
@@ -22,27 +22,27 @@ pub struct Interface {
 
 impl Interface {
     /// `original` is the function's header, and `optimised` its unit with the probes.
-    pub fn read(unit: &Unit, original: &str, optimised: &str) -> Result<Self, Refusal> {
-        let interface =
-            Signature::parse(original).and_then(|original| Self::find(unit, &original, optimised));
-        interface
-            .ok_or_else(|| Refusal("the optimiser changed a call in a way that kiln can't follow".into()))
+    pub fn read(unit: &Unit, original: &str, optimised: &str) -> Result<Self, Reason> {
+        let optimised = Printed::read(optimised);
+        Signature::parse(original)
+            .and_then(|original| Self::find(unit.calls_indirectly, &original, &optimised))
+            .ok_or_else(|| Reason::CallChanged { function: unit.name.as_str().into() })
     }
 
-    fn find(unit: &Unit, before: &Signature<'_>, optimised: &str) -> Option<Self> {
+    fn find(calls_indirectly: bool, before: &Signature<'_>, optimised: &Printed<'_>) -> Option<Self> {
         let parameters =
             before.parameters.iter().enumerate().map(|(index, p)| format!("{} %in.{index}", p.value_type));
         let parameters: Vec<String> = parameters.collect();
-        let body = adapter_body(optimised, &parameters, before.result_type())?;
+        let probe = optimised.function(&format!("{PROBE_PREFIX}0"))?;
+        let body = adapter_body(probe, &parameters, before.result_type())?;
         let (mut declaration, mut attributes) = (None, before.rest);
-        if body.contains(FUNCTION_NAME) {
-            let after =
-                Signature::parse(header_line(optimised, FUNCTION_NAME)?.strip_prefix("define internal ")?)?;
-            attributes =
-                attribute_group(optimised, split_words(after.rest).find(|word| word.starts_with('#'))?)?;
+        if globals(&body).next().is_some() {
+            let function = optimised.function(FUNCTION_NAME)?;
+            let after = Signature::parse(function.header.strip_prefix("internal ")?)?;
+            attributes = optimised.attributes(function)?;
             // In one module, alias analysis sees that a callee leaves its caller's variables alone.
             // Of a declaration it believes that only with both of these.
-            let isolation = match (unit.calls_indirectly, may_synchronise(optimised, attributes)) {
+            let isolation = match (calls_indirectly, may_synchronise(optimised, function)) {
                 (true, _) => "",
                 (false, true) => " nocallback",
                 (false, false) => " nocallback nosync",
@@ -68,58 +68,85 @@ impl Interface {
 
     /// Declares the function as `name`, and defines `adapter`, which has its original signature.
     pub fn adapter(&self, name: &str, adapter: &str) -> String {
-        let declaration = self.declaration.iter().map(|header| {
-            format!(
-                "declare hidden {}
-",
-                header.replace(FUNCTION_NAME, name)
-            )
-        });
-        let (header, body) =
-            (self.header.replace(FUNCTION_NAME, adapter), self.body.replace(FUNCTION_NAME, name));
+        let declaration =
+            self.declaration.iter().map(|header| format!("declare hidden {}\n", renamed(header, name)));
+        let body: String = self.body.lines().map(|line| renamed(line, name) + "\n").collect();
         declaration
-            .chain([format!(
-                "define internal {header} {{
-{body}}}
-"
-            )])
+            .chain([format!("define internal {} {{\n{body}}}\n", renamed(&self.header, adapter))])
             .collect()
     }
 }
 
-/// By the language reference's rule. LLVM's own inference gives up at any atomic, even a relaxed one.
-fn may_synchronise(optimised: &str, attributes: &str) -> bool {
-    // What is hidden is another function unit, of which nothing is known here.
-    const SIGNS: [&str; 8] =
-        [" fence ", " acquire", " release", " acq_rel", " seq_cst", " volatile ", " asm ", " hidden "];
-    let mut functions = optimised.split("\nde").skip(1).filter(|function| !function.contains(PROBE_PREFIX));
-    split_words(attributes).any(|word| word == "convergent")
-        || functions.any(|text| SIGNS.iter().any(|sign| text.contains(sign)))
+fn globals(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().flat_map(tokens).filter(|token| token.class == Class::Global).map(|token| token.text)
 }
 
-fn adapter_body(optimised: &str, parameters: &[String], result_type: &str) -> Option<String> {
-    let probe = optimised.split_once(&format!("{PROBE_PREFIX}0("))?.1.split_once("\n}")?.0;
+/// `line`, with `name` for the function's.
+fn renamed(line: &str, name: &str) -> String {
+    match tokens(line).find(|token| token.text == FUNCTION_NAME) {
+        Some(token) => [&line[..token.start], name, &line[token.end()..]].concat(),
+        None => line.to_owned(),
+    }
+}
+
+fn adapter_body(probe: &PrintedFunction<'_>, parameters: &[String], result_type: &str) -> Option<String> {
     let mut parameters = parameters.iter();
     let mut body = String::new();
-    for line in probe.lines().skip(1) {
-        let start = if line.starts_with("  %") { line.find(" = ")? + " = ".len() } else { "  ".len() };
-        let (result, instruction) = line.split_at_checked(start)?;
-        let instruction = match split_words(instruction).collect::<Vec<_>>()[..] {
-            ["load", "volatile", ..] => format!("select i1 true, {0}, {0}", parameters.next()?),
-            ["store", "volatile", ..] => {
-                format!("ret {}", split_list(instruction.strip_prefix("store volatile ")?).first()?)
+    for instruction in probe.instructions() {
+        let text = match (instruction.opcode, &split_words(instruction.operands).collect::<Vec<_>>()[..]) {
+            ("load", ["volatile", ..]) => format!("select i1 true, {0}, {0}", parameters.next()?),
+            ("store", ["volatile", ..]) => {
+                format!("ret {}", split_list(instruction.operands.strip_prefix("volatile ")?).first()?)
             }
-            ["extractvalue" | "insertvalue", ..] | ["unreachable"] => instruction.to_owned(),
-            ["ret", "void"] if result_type == "void" => instruction.to_owned(),
-            ["ret", "void"] | [_, "call", "void", "asm", ..] | ["call", "void", "asm", ..] => continue,
-            _ if instruction.contains(FUNCTION_NAME) => {
-                instruction.strip_suffix(Signature::parse(instruction)?.rest)?.to_owned()
+            ("extractvalue" | "insertvalue" | "unreachable", _) => instruction.text.to_owned(),
+            ("ret", ["void"]) if result_type == "void" => instruction.text.to_owned(),
+            ("ret", ["void"]) | ("call", ["void", "asm", ..]) => continue,
+            ("call", _) if instruction.callee() == Some(FUNCTION_NAME) => {
+                instruction.text.strip_suffix(Signature::parse(instruction.text)?.rest)?.to_owned()
             }
             _ => return None,
         };
-        body += &format!("{result}{instruction}\n");
+        body.extend([instruction.result, &text, "\n"]);
     }
     // No global but the function has the same name in a caller's unit.
-    (parameters.next().is_none() && body.matches('@').count() == body.matches(FUNCTION_NAME).count())
-        .then_some(body)
+    (parameters.next().is_none() && globals(&body).all(|name| name == FUNCTION_NAME)).then_some(body)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn adapter(probe: &str) -> Option<String> {
+        let optimised = format!(
+            "define internal fastcc void @__kiln_0_(i64 noundef %0) unnamed_addr #0 {{\n  ret void\n}}\n\
+             define amdgpu_kernel void @__probe_0() #1 {{\n  tail call void asm sideeffect \"\", \"\"()\n  \
+             %1 = load volatile i32, ptr null\n  %2 = load volatile i64, ptr null\n{probe}  ret void\n}}\n\
+             attributes #0 = {{ noinline nounwind }}\n"
+        );
+        let before = Signature::parse("i32 @__kiln_0_(i32 %a, i64 %b) noinline").unwrap();
+        Some(Interface::find(false, &before, &Printed::read(&optimised))?.adapter("@callee", "@adapter"))
+    }
+
+    #[test]
+    fn an_adapter_drops_the_dead_argument_and_returns_the_constant() {
+        assert_eq!(
+            adapter("  tail call fastcc void @__kiln_0_(i64 %2) #2\n  store volatile i32 7, ptr null\n")
+                .unwrap(),
+            "declare hidden fastcc void @callee(i64 noundef) unnamed_addr noinline nounwind nocallback nosync\n\
+             define internal i32 @adapter(i32 %in.0, i64 %in.1) nounwind alwaysinline {\n  \
+             %1 = select i1 true, i32 %in.0, i32 %in.0\n  %2 = select i1 true, i64 %in.1, i64 %in.1\n  \
+             tail call fastcc void @callee(i64 %2)\n  ret i32 7\n}\n"
+        );
+    }
+
+    #[test]
+    fn a_probe_that_does_more_than_call_is_refused() {
+        for probe in [
+            "  %3 = add i32 %1, 1\n",
+            "  call void @__kiln_0_.part()\n",
+            "  store volatile ptr @other, ptr null\n",
+        ] {
+            assert_eq!(adapter(probe), None, "{probe}");
+        }
+    }
 }

@@ -17,6 +17,9 @@
 mod interface;
 mod probe;
 mod stand_in;
+mod synchronisation;
+
+use kiln_ir::PrintedFunction;
 
 pub use interface::Interface;
 pub use probe::{after_optimisation, probes};
@@ -25,22 +28,8 @@ pub use stand_in::{Calibration, Usage, direct_callees};
 pub(crate) const SCAFFOLD_SECTION: &str = ".kiln.scaffold";
 
 /// Probes are this and a number.
-const PROBE_PREFIX: &str = "@__probe_";
+pub(crate) const PROBE_PREFIX: &str = "@__probe_";
 
-/// The `define` or `declare` line for `name`, in text that LLVM printed.
-fn header_line<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    lines_with(text, &format!(" {name}("))
-        .find(|line| line.starts_with("define ") || line.starts_with("declare "))
-}
-
-/// The attributes that `group`, such as `#3`, stands for.
-fn attribute_group<'a>(text: &'a str, group: &str) -> Option<&'a str> {
-    Some(text.rsplit_once(&format!("\nattributes {group} = {{ "))?.1.split_once(" }\n")?.0)
-}
-
-fn lines_with<'a>(text: &'a str, needle: &str) -> impl Iterator<Item = &'a str> + use<'a> {
-    memchr::memmem::find_iter(text.as_bytes(), needle).into_owned().map(|at| {
-        let start = text[..at].rfind('\n').map_or(0, |newline| newline + 1);
-        text[start..].lines().next().unwrap_or_default()
-    })
+fn is_probe(function: &PrintedFunction<'_>) -> bool {
+    function.name.starts_with(PROBE_PREFIX)
 }

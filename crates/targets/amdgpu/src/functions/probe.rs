@@ -1,10 +1,10 @@
 //! The kernels that stand for a function's callers.
 
-use kiln_ir::{Signature, split_list, split_words};
+use kiln_ir::{Instruction, Parameter, Piece, Printed, Signature, split_list, split_words};
 use kiln_plan::{FUNCTION_NAME, Unit};
+use kiln_reason::Reason;
 
-use super::{PROBE_PREFIX, SCAFFOLD_SECTION};
-use crate::Refusal;
+use super::{PROBE_PREFIX, SCAFFOLD_SECTION, is_probe};
 
 /// To the optimiser, a volatile load from here could give anything, and differ between lanes.
 const OPAQUE: &str = "ptr inttoptr (i64 4096 to ptr)";
@@ -13,8 +13,8 @@ const OPAQUE: &str = "ptr inttoptr (i64 4096 to ptr)";
 pub const RESERVE_SGPRS: &str = "call void asm sideeffect \"\", \"~{vcc},~{flat_scratch}\"() nounwind";
 
 /// The text to add to a function's unit. `header` is from [`kiln_plan::Plan::header`].
-pub fn probes(unit: &Unit, header: &str) -> Result<String, Refusal> {
-    let unreadable = || Refusal(format!("kiln can't call `{}` from a probe", unit.name));
+pub fn probes(unit: &Unit, header: &str) -> Result<String, Reason> {
+    let unreadable = || Reason::NoProbe { function: unit.name.as_str().into() };
     let (function, signature) = unit.function().zip(Signature::parse(header)).ok_or_else(unreadable)?;
     let mut body = String::new();
     let mut arguments = Vec::new();
@@ -22,8 +22,9 @@ pub fn probes(unit: &Unit, header: &str) -> Result<String, Refusal> {
         body += &format!("  %a{index} = load volatile {}, {OPAQUE}\n", parameter.value_type);
         arguments.push(format!("{} {} %a{index}", parameter.value_type, parameter.attributes));
     }
+    let is_copied = |p: &Parameter<'_>| split_words(p.attributes).any(|word| word.starts_with("byval("));
     // As a tail call, like its real callers', it obliges the function to keep the usual registers.
-    let tail = if arguments.iter().any(|argument| argument.contains("byval(")) { "" } else { "tail " };
+    let tail = if signature.parameters.iter().any(is_copied) { "" } else { "tail " };
     let types: Vec<&str> = signature.parameters.iter().map(|parameter| parameter.value_type).collect();
     let call = format!(
         "{tail}call {}({}) @{}({}) noinline",
@@ -60,24 +61,49 @@ fn inherited_attributes(attributes: &str) -> String {
 /// Readies an optimised function unit for code generation. Other units get to see the function, and
 /// the probes stop loading their arguments, which would take registers that the function does not.
 pub fn after_optimisation(optimised: &str) -> String {
-    let (mut text, mut in_probe) = (String::with_capacity(optimised.len()), false);
-    for line in optimised.split_inclusive('\n') {
-        if line.starts_with("define ") {
-            in_probe = line.contains(PROBE_PREFIX);
-        }
-        if let Some(header) = line
-            .strip_prefix("define internal ")
-            .filter(|header| header.contains(&format!("{FUNCTION_NAME}(")))
-        {
-            text.extend(["define hidden ", header]);
-        } else if let Some((result, operands)) = line.split_once("load volatile ").filter(|_| in_probe) {
-            text += &format!(
-                "{result}select i1 true, {0} poison, {0} poison\n",
-                split_list(operands).first().unwrap_or(&"")
-            );
-        } else {
-            text += line;
+    let mut text = String::with_capacity(optimised.len());
+    for piece in Printed::read(optimised).pieces {
+        match piece {
+            Piece::Function(function) if function.name == FUNCTION_NAME => {
+                match function.text.strip_prefix("define internal ") {
+                    Some(rest) => text.extend(["define hidden ", rest]),
+                    None => text += function.text,
+                }
+            }
+            Piece::Function(function) if is_probe(&function) => {
+                for line in function.text.lines() {
+                    text.extend([without_load(line).as_deref().unwrap_or(line), "\n"]);
+                }
+            }
+            Piece::Function(function) => text += function.text,
+            Piece::Other(other) => text += other,
         }
     }
     text
+}
+
+fn without_load(line: &str) -> Option<String> {
+    let load = Instruction::parse(line).filter(|instruction| instruction.opcode == "load")?;
+    let value_type = *split_list(load.operands.strip_prefix("volatile ")?).first()?;
+    Some(format!("{}select i1 true, {value_type} poison, {value_type} poison", load.result))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::after_optimisation;
+
+    #[test]
+    fn the_function_is_shown_and_only_probes_stop_loading() {
+        let text = |linkage, in_probe| {
+            format!(
+                "define {linkage} void @__kiln_0_() {{\n  %1 = load volatile i32, ptr null\n}}\n\
+                 define internal void @__kiln_0_.part() {{\n  ret void\n}}\n\
+                 define amdgpu_kernel void @__probe_0() {{\n  %1 = {in_probe}\n}}\n"
+            )
+        };
+        assert_eq!(
+            after_optimisation(&text("internal", "load volatile { i8, i8 }, ptr null, align 1")),
+            text("hidden", "select i1 true, { i8, i8 } poison, { i8, i8 } poison")
+        );
+    }
 }

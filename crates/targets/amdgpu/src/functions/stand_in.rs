@@ -1,14 +1,13 @@
 //! Functions that do nothing, but take the registers and stack that a real one does.
 
 use foldhash::{HashMap, HashSet};
-use kiln_ir::split_words;
-use kiln_plan::PLACEHOLDER_PREFIX;
+use kiln_ir::{Instruction, Piece, Printed, PrintedFunction, split_words};
+use kiln_reason::Reason;
 use kiln_relocatable::Object;
 
 use super::probe::RESERVE_SGPRS;
-use super::{PROBE_PREFIX, SCAFFOLD_SECTION, attribute_group, lines_with};
-use crate::note::Note;
-use crate::{Refusal, Resources};
+use super::{PROBE_PREFIX, SCAFFOLD_SECTION};
+use crate::note::{Note, Resources, unreadable};
 
 const CLOBBER_LIST: &str = " Clobbered Registers: ";
 
@@ -30,10 +29,10 @@ pub struct Usage {
 
 impl Usage {
     /// Also returns the job's diagnostics, less the lists of registers.
-    pub fn read(object: &[u8], diagnostics: &[u8], function: &str) -> Result<(Self, Vec<u8>), Refusal> {
-        let (note, _) = Note::read(&Object::read(object)?)?;
+    pub fn read(object: &[u8], diagnostics: &[u8], function: &str) -> Result<(Self, Vec<u8>), Reason> {
+        let (note, _) = Note::read(&Object::read(object).map_err(unreadable)?)?;
         let resources = Resources::greatest(note.kernels.iter(), note.has_unified_registers());
-        let resources = resources.ok_or_else(|| Refusal("a function unit has lost its probe".into()))?;
+        let resources = resources.ok_or_else(|| unreadable("it has lost its probe"))?;
         let diagnostics = String::from_utf8_lossy(diagnostics);
         let (lists, messages): (Vec<&str>, Vec<&str>) =
             diagnostics.split_inclusive('\n').partition(|line| line.contains(CLOBBER_LIST));
@@ -44,7 +43,7 @@ impl Usage {
         // A function that calls an unknown one is said to clobber all that the ABI allows. A stand-in
         // that listed those registers would have them all reserved.
         let is_reserved = |register: &String| match (&register[..1], register[1..].parse::<u64>()) {
-            ("v", Ok(number)) => number < resources.vgprs,
+            ("v", Ok(number)) => number < resources.arch_vgprs,
             ("a", Ok(number)) => number < resources.agprs,
             ("s", Ok(number)) => number < resources.sgprs,
             _ => true,
@@ -65,18 +64,22 @@ fn assembly_name(register: &str) -> Option<String> {
     }
 }
 
-/// The placeholders, with their sigils, that some instruction calls.
+/// The functions, with their sigils, that some instruction calls.
 pub fn direct_callees(optimised: &str) -> HashSet<&str> {
-    let calls = lines_with(optimised, PLACEHOLDER_PREFIX).filter(|line| line.starts_with(' '));
-    calls.flat_map(|line| line.split(' ')).filter_map(|word| Some(word.split_once('(')?.0)).collect()
+    let printed = Printed::read(optimised);
+    let lines = printed.functions().flat_map(PrintedFunction::lines).filter(|line| line.contains('@'));
+    lines.filter_map(|line| Instruction::parse(line)?.callee()).collect()
 }
 
-/// A declaration with its attributes spelt out, less the two that its stand-in has a say in.
-fn open_header(header: &str, optimised: &str) -> String {
-    let Some((signature, group)) = header.rsplit_once(" #") else { return header.to_owned() };
-    let attributes = split_words(attribute_group(optimised, &format!("#{group}")).unwrap_or_default());
-    let kept = attributes.filter(|word| !matches!(*word, "norecurse" | "alwaysinline"));
-    [signature].into_iter().chain(kept).collect::<Vec<_>>().join(" ")
+/// A declaration with its attributes spelt out, less those that its stand-in has a say in. A
+/// stand-in's frame holds its callees' too, and is not the user's to be warned of.
+fn open_header(declaration: &PrintedFunction<'_>, module: &Printed<'_>) -> String {
+    let Some(group) = declaration.attribute_group() else { return declaration.header.to_owned() };
+    let attributes = split_words(module.attributes(declaration).unwrap_or_default());
+    let kept = attributes.filter(|word| {
+        !matches!(*word, "norecurse" | "alwaysinline") && !word.starts_with("\"warn-stack-size\"")
+    });
+    [declaration.header[..group.start].trim_end()].into_iter().chain(kept).collect::<Vec<_>>().join(" ")
 }
 
 /// Instructions that clobber `registers`, in the forms that LLVM is quickest with. Its liveness
@@ -104,7 +107,7 @@ impl Calibration {
     const LDS_SIZE: u64 = 1280;
 
     fn trial_usage() -> Usage {
-        let resources = Resources { vgprs: 90, sgprs: 60, stack: 256, ..Resources::default() };
+        let resources = Resources { arch_vgprs: 90, sgprs: 60, stack: 256, ..Resources::default() };
         Usage { resources, clobbers: Some(["vcc", "scc", "s4", "v1"].map(String::from).into()) }
     }
 
@@ -132,7 +135,8 @@ impl Calibration {
         let clobbers = seen.clobbers?;
         let is_sound = messages.is_empty()
             && asked.clobbers.iter().flatten().all(|register| clobbers.contains(register))
-            && (seen.resources.vgprs, seen.resources.lds) == (asked.resources.vgprs, Self::LDS_SIZE)
+            && (seen.resources.arch_vgprs, seen.resources.lds)
+                == (asked.resources.arch_vgprs, Self::LDS_SIZE)
             && reserved_sgprs <= MAX_RESERVED_SGPRS;
         // A stand-in's own frame holds at most a slot for the register scavenger.
         (is_sound && frame_overhead <= 4).then_some(Self { reserved_sgprs, frame_overhead })
@@ -149,14 +153,16 @@ impl Calibration {
         let usages: HashMap<&str, &Usage> =
             callees.iter().map(|(name, usage)| (name.as_str(), usage)).collect();
         let mut text = String::with_capacity(optimised.len());
-        for line in optimised.split_inclusive('\n') {
-            let declared = line.strip_prefix("declare ").and_then(|header| {
-                let name = header[header.find('@')?..].split_once('(')?.0;
-                Some((header.trim_end(), *usages.get(name)?))
-            });
-            match declared {
-                Some((header, usage)) => text += &self.stand_in(&open_header(header, optimised), usage),
-                None => text += line,
+        let module = Printed::read(optimised);
+        for piece in &module.pieces {
+            match piece {
+                Piece::Function(function) => {
+                    match usages.get(function.name).filter(|_| function.body.is_none()) {
+                        Some(usage) => text += &self.stand_in(&open_header(function, &module), usage),
+                        None => text += function.text,
+                    }
+                }
+                Piece::Other(other) => text += other,
             }
         }
         text.extend(indirect.map(|usage| self.stand_in("hidden void @__indirect_callee() nounwind", usage)));
@@ -168,7 +174,7 @@ impl Calibration {
     fn stand_in(&self, header: &str, usage: &Usage) -> String {
         let resources = &usage.resources;
         let counts = [
-            ('v', resources.vgprs),
+            ('v', resources.arch_vgprs),
             ('a', resources.agprs),
             ('s', resources.sgprs.saturating_sub(self.reserved_sgprs)),
         ];
@@ -194,5 +200,47 @@ impl Calibration {
         format!(
             "define {linkage}{header} naked noinline {recursion} section \"{SCAFFOLD_SECTION}\" {{\n{body}  unreachable\n}}\n"
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CALLER: &str = "define void @caller(ptr %p) {\n  store ptr @stored, ptr %p\n  tail call void @called()\n}\n\
+        declare hidden void @called() #0\ndeclare hidden void @stored() #0\n\
+        attributes #0 = { norecurse nounwind \"warn-stack-size\"=\"8\" }\n";
+
+    fn stand_in(usage: Usage) -> String {
+        let calibration = Calibration { reserved_sgprs: 6, frame_overhead: 4 };
+        let text = calibration.with_stand_ins(CALLER, &[("@called".into(), usage)], None);
+        let module = Printed::read(&text);
+        assert_eq!(module.function("@stored").unwrap().body, None);
+        module.function("@called").unwrap().text.to_owned()
+    }
+
+    #[test]
+    fn a_function_whose_address_is_only_stored_is_no_callee() {
+        assert_eq!(direct_callees(CALLER), HashSet::from_iter(["@called"]));
+    }
+
+    #[test]
+    fn a_stand_in_takes_what_its_function_does_and_asks_for_no_warning() {
+        let resources = Resources { arch_vgprs: 40, agprs: 8, sgprs: 36, stack: 64, ..Resources::default() };
+        let text = stand_in(Usage { resources, clobbers: Some(vec!["v1".into()]) });
+        assert!(
+            text.starts_with("define hidden void @called() nounwind naked noinline norecurse section"),
+            "{text}"
+        );
+        for part in ["alloca [60 x i8]", "\"{v39},{a7},{s29}\"", "\"~{v1}\""] {
+            assert!(text.contains(part), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_function_with_unknown_callees_has_a_stand_in_that_promises_nothing() {
+        let resources = Resources { dynamic_stack: Some(true), ..Resources::default() };
+        let text = stand_in(Usage { resources, clobbers: None });
+        assert!(text.starts_with("define weak ") && !text.contains("norecurse"), "{text}");
     }
 }

@@ -5,10 +5,11 @@
 //! written from its own module alone, whatever it goes on to call.
 
 use foldhash::{HashMap, HashSet};
+use kiln_reason::Reason;
 use kiln_relocatable::Symbol;
 
-use super::Part;
-use crate::{Refusal, Resources};
+use super::part::Part;
+use crate::note::{self, Resources};
 
 /// What LLVM assumes that an unknown callee's frame takes, where it can't ask for a dynamic stack.
 const ASSUMED_FRAME: u64 = 16384;
@@ -39,17 +40,14 @@ enum Call {
     ThroughPointer,
 }
 
-pub(super) fn check<'a>(parts: &'a [Part<'a>]) -> Result<(), Refusal> {
+pub(super) fn check<'a>(parts: &'a [Part<'a>]) -> Result<(), Reason> {
     let graph = Graph::new(parts)?;
     let address_taken = graph.address_taken();
     for (index, part) in parts.iter().enumerate() {
         for kernel in &part.note.kernels {
             let reserved = kernel.resources(part.note.has_unified_registers());
-            let refuse = |what: String| {
-                Refusal(format!("the kernel `{}` {what}", String::from_utf8_lossy(kernel.name())))
-            };
             if part.unit.dynamic_lds_address.is_some_and(|address| address != reserved.lds) {
-                return Err(refuse("has its dynamic LDS elsewhere than its callees were told".into()));
+                return Err(Reason::DynamicLdsMoved { kernel: kernel.symbol() });
             }
             let direct = graph.reach(&graph.calls[index], |part, _| graph.calls[part].clone());
             let mut callees: Vec<(Name<'_>, Call)> =
@@ -67,10 +65,8 @@ pub(super) fn check<'a>(parts: &'a [Part<'a>]) -> Result<(), Refusal> {
                 if let Some(what) =
                     shortfall(&reserved, graph.needs[home].as_ref(), call).filter(|_| home != index)
                 {
-                    return Err(refuse(format!(
-                        "has too little for `{}`: {what}",
-                        String::from_utf8_lossy(name)
-                    )));
+                    let (kernel, callee) = (kernel.symbol(), note::symbol(name));
+                    return Err(Reason::ReservesTooLittle { kernel, callee, resource: what.into() });
                 }
             }
         }
@@ -83,7 +79,7 @@ fn shortfall(reserved: &Resources, needed: Option<&Resources>, call: Call) -> Op
     // A callee behind a pointer has its frame on the dynamic stack.
     let is_direct = call == Call::Direct;
     let shortfalls = [
-        (reserved.vgprs < needed.vgprs, "VGPRs"),
+        (reserved.arch_vgprs < needed.arch_vgprs, "VGPRs"),
         (reserved.agprs < needed.agprs, "AGPRs"),
         (reserved.sgprs + OPTIONAL_SGPRS < needed.sgprs, "SGPRs"),
         (reserved.lds < needed.lds, "LDS"),
@@ -110,7 +106,7 @@ fn probes_call_their_function(part: &Part<'_>) -> bool {
 }
 
 impl<'a> Graph<'a> {
-    fn new(parts: &'a [Part<'a>]) -> Result<Self, Refusal> {
+    fn new(parts: &'a [Part<'a>]) -> Result<Self, Reason> {
         let (definitions, calls, references, needs) = Default::default();
         let mut graph = Self { parts, definitions, calls, references, needs };
         for (index, part) in parts.iter().enumerate() {
@@ -124,10 +120,7 @@ impl<'a> Graph<'a> {
                 } else if !symbol.is_defined() {
                     references.push(&*symbol.name);
                 } else if graph.definitions.insert(&symbol.name, (index, symbol)).is_some() {
-                    return Err(Refusal(format!(
-                        "two units define `{}`",
-                        String::from_utf8_lossy(&symbol.name)
-                    )));
+                    return Err(Reason::DefinedInTwoUnits { symbol: note::symbol(&symbol.name) });
                 }
             }
             graph.calls.push(calls);
