@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
 
-use crate::lock;
+use crate::lock::lock;
 
 /// A rough guess at what LLVM takes: this much, and so many times its input.
 const BASE_MEMORY: u64 = 100 << 20;

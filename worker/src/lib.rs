@@ -3,20 +3,30 @@
 //! The daemon's own worker and a farm's differ in whom they trust. The local one runs whatever its
 //! user's build asks for. A farm's runs only its configured toolchains, with allowed options, in a
 //! sandbox, under limits.
+//!
+//! Invariants:
+//! - A result comes from the files that its toolchain's identity describes: that is checked before
+//!   and after each job, and against what a resident process has really mapped.
+//! - A job sees `PATH`, `TMPDIR`, its toolchain's `LD_LIBRARY_PATH`, and none of the worker's variables.
+//! - A trouble of this machine is never reported as the toolchain's verdict on a job.
 
 mod admission;
 mod allowed;
 mod child;
+mod job;
+mod launcher;
+mod lock;
 mod options;
 mod programs;
 mod resident;
+mod resident_process;
 mod runner;
 mod scratch;
 mod service;
 mod session;
 
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -27,7 +37,7 @@ use kiln_proto::{encode_digest, v1};
 use tokio::sync::watch;
 
 pub use crate::allowed::check_options;
-pub use crate::options::{Options, Toolchains};
+pub use crate::options::{Toolchains, WorkerFlags};
 use crate::runner::{Limits, Runner};
 use crate::scratch::Scratch;
 pub use crate::service::{Logging, raise_file_limit, termination};
@@ -38,12 +48,12 @@ pub fn main() -> ExitCode {
     if let Some(end) = child::main() {
         return end;
     }
-    let Err(error) = run(Options::parse()) else { return ExitCode::SUCCESS };
+    let Err(error) = run(WorkerFlags::parse()) else { return ExitCode::SUCCESS };
     eprintln!("kiln-worker: {error:#}");
     ExitCode::FAILURE
 }
 
-fn run(options: Options) -> Result<()> {
+fn run(options: WorkerFlags) -> Result<()> {
     let config = Config::load_for_service()?;
     options.logging.start();
     raise_file_limit();
@@ -70,7 +80,7 @@ async fn serve_locally(config: &Config, scratch: Scratch, memory: u64) -> Result
     }
 }
 
-async fn serve_farm(config: &Config, options: Options, scratch: Scratch, memory: u64) -> Result<()> {
+async fn serve_farm(config: &Config, options: WorkerFlags, scratch: Scratch, memory: u64) -> Result<()> {
     let url = options.server.as_ref().or(config.server.as_ref()).context("give --server or KILN_SERVER")?;
     let server = Server::new(url, config)?;
     let toolchains = options.toolchains.discover()?;
@@ -128,8 +138,4 @@ fn drain_signal() -> Result<watch::Receiver<bool>> {
         }
     });
     Ok(draining)
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

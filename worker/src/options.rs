@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use kiln_config::Size;
-use kiln_toolchain::{Memory, Toolchain, ToolchainError};
+use kiln_toolchain::{Installation, Memory, Toolchain, ToolchainError};
 
-use crate::Logging;
+use crate::service::Logging;
 
 /// Runs jobs for a kiln farm. SIGTERM makes it finish those that it has, and exit.
 ///
@@ -15,7 +15,7 @@ use crate::Logging;
 /// or from KILN_CONFIG. Jobs run in folders under KILN_DIR.
 #[derive(clap::Parser)]
 #[command(name = "kiln-worker", version)]
-pub struct Options {
+pub struct WorkerFlags {
     /// The daemon to work for [default: KILN_SERVER]
     #[arg(long, value_name = "URL")]
     pub server: Option<String>,
@@ -60,7 +60,7 @@ impl Toolchains {
             let has_wrapper = bin.join(kiln_job::Tool::NvlinkWrapper.program_name()).exists();
             let with_cuda = self.cuda.iter().filter(|_| has_wrapper).map(|cuda| Some(cuda.as_path()));
             for cuda in [None].into_iter().chain(with_cuda) {
-                let toolchain = Toolchain::discover(bin, cuda, &Memory::none())?;
+                let toolchain = Toolchain::identify(Installation::in_folder(bin, cuda)?, &Memory::none())?;
                 tracing::info!(id = %toolchain.id(), bin = %bin.display(), cuda = cuda.and_then(Path::to_str), "offering a toolchain");
                 toolchains.push(toolchain);
             }

@@ -6,8 +6,8 @@ use bytes::Bytes;
 use kiln_job::{Step, Tool};
 use tokio::task::spawn_blocking;
 
-use crate::child::{Child, Launcher};
-use crate::runner::{Job, Stop, Verdict};
+use crate::job::{FetchedJob, Stop, Verdict};
+use crate::launcher::{Child, Launcher};
 use crate::scratch::{Scratch, Workplace};
 
 /// Longer lists of arguments go through a file.
@@ -17,7 +17,7 @@ const RESPONSE_FILE: &str = ".arguments";
 
 pub async fn run(
     steps: &[Step],
-    job: &Job,
+    job: &FetchedJob,
     launcher: &Launcher<'_>,
     scratch: &Scratch,
 ) -> Result<Verdict, Stop> {
@@ -34,7 +34,7 @@ pub async fn run(
         let lacking = || Stop::Refused(format!("the toolchain has no {}", tool.program_name()));
         let mut command = launcher.program(*tool).ok_or_else(lacking)?;
         if args.iter().map(|arg| arg.len() + size_of::<usize>()).sum::<usize>() > LONGEST_COMMAND {
-            fs::write(place.folder.path().join(RESPONSE_FILE), response_file(args))?;
+            fs::write(place.folder.path().join(RESPONSE_FILE), response_file(args)?)?;
             match tool {
                 Tool::Ptxas | Tool::Nvlink => command.args(["--options-file", RESPONSE_FILE]),
                 _ => command.arg(format!("@{RESPONSE_FILE}")),
@@ -64,6 +64,10 @@ pub async fn run(
     spawn_blocking(collect).await?
 }
 
-fn response_file(args: &[String]) -> String {
-    args.iter().map(|arg| format!("\"{}\"\n", arg.replace('\\', "\\\\").replace('"', "\\\""))).collect()
+/// LLVM drops an empty word from a response file, and an option before it would take the next.
+fn response_file(args: &[String]) -> Result<String, Stop> {
+    if args.iter().any(String::is_empty) {
+        return Err(Stop::Refused("a command is too long to have an empty word".into()));
+    }
+    Ok(args.iter().map(|arg| format!("\"{}\"\n", arg.replace('\\', "\\\\").replace('"', "\\\""))).collect())
 }

@@ -1,33 +1,25 @@
 //! Runs a job on the toolchain's libLLVM, in a child that has loaded it already.
-//!
-//! The worker sends a task and its input over a socket, each after its length, and the child sends
-//! back the output. A child that fails a job exits, as LLVM itself may at any time, so a crash and a
-//! rejection look alike: the socket closes, and the log says why.
 
-use std::convert::Infallible;
-use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-use std::{process, thread};
 
 use bytes::Bytes;
 use kiln_job::{LibraryTask, ToolchainId};
-use kiln_llvm::Llvm;
+use kiln_toolchain::Toolchain;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::child::{Child, Launcher};
-use crate::lock;
-use crate::runner::{Job, Stop, Verdict};
+use crate::job::{FetchedJob, Stop, Verdict};
+use crate::launcher::{Child, Launcher};
+use crate::lock::lock;
+use crate::resident_process::length;
 use crate::scratch::{Scratch, Workplace};
 
 /// A resident that has grown past this, or past its slot's share of the memory, is not used again.
 const MOST_MEMORY: u64 = 512 << 20;
 const LONGEST_IDLE: Duration = Duration::from_secs(60);
-/// LLVM recurses deeply on large functions.
-const STACK_SIZE: usize = 64 << 20;
 
 /// Each job frees all that it allocated. Keeping those pages saves the next one faulting them in.
 const ALLOCATOR_TUNING: &str = "glibc.malloc.trim_threshold=0x4000000:glibc.malloc.mmap_threshold=0x2000000:glibc.malloc.tcache_count=256";
@@ -39,7 +31,8 @@ pub struct Residents {
 }
 
 struct Resident {
-    toolchain: ToolchainId,
+    /// The files that it loaded. Its next job may come from a copy of them elsewhere.
+    toolchain: Arc<Toolchain>,
     /// LLVM's options, once a task has set them. They last for the life of the process.
     options: Option<Vec<String>>,
     idle_since: Instant,
@@ -52,7 +45,7 @@ impl Residents {
     pub async fn run(
         &self,
         task: &LibraryTask,
-        job: &Job,
+        job: &FetchedJob,
         launcher: &Launcher<'_>,
         scratch: &Scratch,
         memory_share: u64,
@@ -64,14 +57,23 @@ impl Residents {
             LibraryTask::Lower { options, .. } => Some(options),
             LibraryTask::Disassemble => None,
         };
-        let mut resident =
-            self.take(job.toolchain, options).map_or_else(|| Resident::start(launcher, scratch), Ok)?;
+        let mut resident = match self.take(job.toolchain, options) {
+            Some(resident) => resident,
+            None => match Resident::start(launcher, scratch)?.loaded().await? {
+                Ok(resident) => resident,
+                Err(log) => return Ok(Verdict::crash(log)),
+            },
+        };
         resident.options = resident.options.or_else(|| options.cloned());
 
         let outputs = match resident.exchange(&postcard::to_stdvec(task)?, input).await {
             Ok(output) => Ok(vec![output]),
             Err(_) => Err(resident.child.wait().await?),
         };
+        // A file that is overwritten in place changes under those who have mapped it.
+        if !resident.toolchain.is_current() {
+            return Err(Stop::toolchain_changed());
+        }
         let verdict = Verdict { outputs, diagnostics: resident.place.take_log()? };
         if resident.child.resident_memory().is_some_and(|memory| memory < MOST_MEMORY.min(memory_share)) {
             resident.idle_since = Instant::now();
@@ -91,13 +93,13 @@ impl Residents {
     fn take(&self, toolchain: ToolchainId, options: Option<&Vec<String>>) -> Option<Resident> {
         let mut idle = lock(&self.idle);
         let suits = |resident: &Resident| {
-            resident.toolchain == toolchain
+            resident.toolchain.id() == toolchain
                 && resident.options.as_ref().zip(options).is_none_or(|(a, b)| a == b)
         };
         loop {
             let position = idle.iter().rposition(suits)?;
             let mut resident = idle.remove(position);
-            if resident.child.is_running() {
+            if resident.child.is_running() && resident.toolchain.is_current() {
                 return Some(resident);
             }
         }
@@ -113,12 +115,26 @@ impl Resident {
         command.stdin(OwnedFd::from(theirs)).env("GLIBC_TUNABLES", ALLOCATOR_TUNING);
         let place = Workplace::new(&scratch.path())?;
         Ok(Self {
-            toolchain: launcher.toolchain.id(),
+            toolchain: launcher.toolchain.clone(),
             options: None,
             idle_since: Instant::now(),
             socket: tokio::net::UnixStream::from_std(ours)?,
             child: Child::spawn(command, place.folder.path(), &place.log)?,
             place,
+        })
+    }
+
+    /// Waits until it holds the library that the toolchain's identity describes, or says why it
+    /// does not. That is no fault of the job's, which the toolchain's programs may still do.
+    async fn loaded(mut self) -> io::Result<Result<Self, Vec<u8>>> {
+        if self.socket.read_u8().await.is_err() {
+            self.child.wait().await?;
+            return Ok(Err(self.place.take_log()?));
+        }
+        Ok(match self.child.mapped_libraries() {
+            Ok(mapped) if self.toolchain.is_what_was_mapped(&mapped) => Ok(self),
+            Ok(_) => Err("error: the worker loaded another LLVM than the toolchain's\n".into()),
+            Err(error) => Err(format!("error: cannot tell which LLVM the worker loaded: {error}\n").into()),
         })
     }
 
@@ -131,39 +147,4 @@ impl Resident {
         }
         Ok(output.into())
     }
-}
-
-/// The child's side.
-pub fn serve(library: &Path) -> anyhow::Result<Infallible> {
-    let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let mut work = || {
-        // A library that can't be loaded fails the job, and the link takes another route.
-        let mut llvm = Llvm::load(library).unwrap_or_else(|error| fail(&format!("{error}\n")));
-        loop {
-            let task = postcard::from_bytes(&receive(&mut socket)?)?;
-            let output = llvm.run(&task, &receive(&mut socket)?).unwrap_or_else(|_| fail(""));
-            socket.write_all(&length(&output))?;
-            socket.write_all(&output)?;
-        }
-    };
-    thread::scope(|scope| {
-        let thread = thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, &mut work)?;
-        thread.join().unwrap_or_else(|_| fail(""))
-    })
-}
-
-fn fail(message: &str) -> ! {
-    eprint!("{message}");
-    process::exit(1)
-}
-
-fn length(bytes: &[u8]) -> [u8; 8] {
-    (bytes.len() as u64).to_le_bytes()
-}
-
-fn receive(socket: &mut UnixStream) -> io::Result<Vec<u8>> {
-    let mut length = [0; 8];
-    socket.read_exact(&mut length)?;
-    let mut bytes = vec![0; u64::from_le_bytes(length) as usize];
-    socket.read_exact(&mut bytes).map(|()| bytes)
 }

@@ -17,7 +17,8 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
-use crate::runner::{Job, Runner, Stop, Verdict};
+use crate::job::{FetchedJob, Stop, Verdict};
+use crate::runner::Runner;
 
 pub async fn serve(
     transport: Transport,
@@ -102,7 +103,7 @@ async fn answer(
     v1::JobResult { id, kind: Some(answer) }
 }
 
-async fn fetch(job: v1::Assignment, transport: &Transport) -> Result<Job, Stop> {
+async fn fetch(job: v1::Assignment, transport: &Transport) -> Result<FetchedJob, Stop> {
     let mut named = Vec::new();
     let mut blobs = HashMap::new();
     for input in job.inputs {
@@ -118,7 +119,7 @@ async fn fetch(job: v1::Assignment, transport: &Transport) -> Result<Job, Stop> 
         blobs.extend(transport.download(&absent).await?);
     }
     let input = |(name, digest)| Ok((name, required(blobs.get(&digest), "input")?.clone()));
-    Ok(Job {
+    Ok(FetchedJob {
         toolchain: ToolchainId(decode_digest(job.toolchain)?),
         action: required(job.action, "action")?.try_into()?,
         inputs: named.into_iter().map(input).collect::<Result<_, Stop>>()?,

@@ -117,9 +117,12 @@ impl Call {
         let toolchain: Toolchain = postcard::from_bytes(&offer.toolchain).map_err(|error| {
             Status::invalid_argument(format!("cannot read the toolchain's paths: {error}"))
         })?;
-        daemon.scheduler.offer_toolchain(toolchain.id(), offer.toolchain.clone());
-        if let Some(engine) = &daemon.engine {
-            engine.offer(&toolchain);
+        // A client in a container may mean other files by these paths. An earlier offer then stands.
+        if let Some(toolchain) = Arc::new(toolchain).confirmed() {
+            daemon.scheduler.offer_toolchain(toolchain.id(), offer.toolchain.clone());
+            if let Some(engine) = &daemon.engine {
+                engine.offer(&toolchain);
+            }
         }
         let note = "the daemon is busy under other cache or remote settings, so this link used those";
         Ok(ignored.then(|| note.into()))

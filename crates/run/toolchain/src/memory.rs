@@ -124,6 +124,16 @@ impl Watched {
         self.0.extend(other.0.clone());
     }
 
+    /// The same files, as they are now.
+    pub(crate) fn afresh(&self) -> Self {
+        Self(self.0.keys().map(|path| (path.clone(), Stamp::of(Path::new(path)))).collect())
+    }
+
+    /// Whether `file` is, unchanged, the one that was at the `watched` path.
+    pub(crate) fn was_at(&self, watched: &Path, file: &Path) -> bool {
+        self.0.get(watched.as_os_str()).is_some_and(|stamp| stamp.is_some() && *stamp == Stamp::of(file))
+    }
+
     pub fn unchanged(&self) -> bool {
         self.0.iter().all(|(path, stamp)| Stamp::of(Path::new(path)) == *stamp)
     }
