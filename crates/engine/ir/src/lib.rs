@@ -26,11 +26,8 @@ pub mod line;
 mod mentions;
 mod module;
 mod parse;
-<<<<<<< HEAD
-mod read_global;
-=======
 mod printed;
->>>>>>> 05498d8 (Check at the join that every kernel can launch)
+mod read_global;
 mod signature;
 mod template;
 
@@ -40,11 +37,7 @@ pub use global::{
 pub use known::is_listed;
 pub use layout::Layout;
 pub use lex::{Class, Token, split_brackets, split_list, split_type, split_words, tokens, unescape};
-<<<<<<< HEAD
 pub use module::{Module, ModuleFlag, NamedMetadata, Node, NodeKind, attribute_key};
-=======
-pub use module::{Module, ModuleFlag, NamedMetadata, Node, NodeId, NodeKind};
 pub use printed::{Instruction, Piece, Printed, PrintedFunction};
->>>>>>> 05498d8 (Check at the join that every kernel can launch)
 pub use signature::{Parameter, Signature};
 pub use template::{GlobalId, NodeId, Reference, Template, Use};
