@@ -41,6 +41,7 @@ cases! {
     dispatch_printf,
     dispatch_promoted_arrays,
     dispatch_recursion,
+    dispatch_register_files,
     dispatch_table,
     dispatch_tree,
     dynamic_lds,

@@ -7,4 +7,6 @@ mod cases;
 mod detection;
 mod gpu_suite;
 mod inspecting;
+mod pinned;
 mod random_edits;
+mod warnings;

@@ -24,6 +24,10 @@ pub trait Backend: Send + Sync {
 
     fn rules(&self) -> &'static TargetRules;
 
+    /// Parts of the target's own warnings that are one line long, and say the same of a function in any
+    /// module. Any other sends the link whole.
+    fn known_warnings(&self) -> &'static [&'static str];
+
     /// The finest and fastest way that obeys the recipe.
     fn best_way(&self, link: &DeviceLink, recipe: &Recipe, detours: &mut Detours) -> Result<Way, Reason>;
 

@@ -47,6 +47,9 @@ async fn module(
         }
         other => other,
     })?;
+    if let Some(warning) = String::from_utf8_lossy(&printed.diagnostics).lines().next() {
+        return Err(SplitError::Unsplittable(Reason::UnknownWarning { warning: format!("{warning:.200}") }));
+    }
     let _turn = indexes.turn(key).await;
     if let Some(module) = indexes.get(key) {
         return Ok(module);

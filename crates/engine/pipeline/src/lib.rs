@@ -6,6 +6,7 @@
 //! - It names no vendor. It is given a [`Backend`] for each, which says which jobs to run.
 //! - All I/O goes through an executor and a cache.
 //! - Units are joined in the plan's order, never in the order in which they finish.
+//! - A split link has the stock link's warnings. Where it can't be sure of them, the link goes whole.
 //! - A route is remembered only if every reason for it would be met again.
 
 mod backend;
@@ -19,6 +20,7 @@ mod pipeline;
 mod reproducer;
 mod split;
 mod units;
+mod warnings;
 mod whole;
 
 pub use crate::backend::{Backend, Way};

@@ -1,7 +1,6 @@
 //! A planned link's units, and the account of what each one cost. Back ends work through it.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -12,13 +11,14 @@ use kiln_digest::{Digest, KeyBuilder};
 use kiln_job::{Content, Job, Source, Success};
 use kiln_link::{Linked, Progress, Route, TargetReport, Timing, UnitReport};
 use kiln_plan::{Input, Plan, PlanSettings, UnitId, UnitSource};
-use kiln_reason::Detours;
+use kiln_reason::{Detours, Reason};
 use rayon::prelude::*;
 use tokio::task::coop::unconstrained;
 
 use crate::error::SplitError;
 use crate::history::History;
 use crate::linking::{Linking, compute};
+use crate::warnings;
 
 /// For a unit that has never been lowered. Only the order that it gives matters much.
 const TIME_PER_UNIT: Duration = Duration::from_millis(5);
@@ -52,7 +52,7 @@ impl<'a> Units<'a> {
             let plan = kiln_plan::plan(&inputs, options)?;
             let sources: Vec<UnitSource> =
                 (0..plan.units.len()).into_par_iter().map(|unit| plan.source(unit)).collect();
-            Ok::<_, kiln_reason::Reason>((plan, sources))
+            Ok::<_, Reason>((plan, sources))
         });
         let (planned, previous) = tokio::join!(planned, History::load(linking));
         let (plan, sources) = planned?.map_err(SplitError::Unsplittable)?;
@@ -143,8 +143,14 @@ impl<'a> Units<'a> {
         Ok(objects)
     }
 
+    /// What the stock link would say of the code in `objects`.
+    pub(crate) fn warnings(&self, objects: &[Bytes], also_known: &[&str]) -> Result<Vec<u8>, Reason> {
+        let diagnostics: Vec<_> = self.accounts().iter().map(|account| account.diagnostics.clone()).collect();
+        warnings::merge(&self.plan, &self.sources, &diagnostics, objects, also_known)
+    }
+
     /// `joined` is the result of the job that linked the units' objects.
-    pub(crate) async fn finish(self, joined: Success, stages: Vec<Timing>) -> Linked {
+    pub(crate) async fn finish(self, joined: Success, warnings: Vec<u8>, stages: Vec<Timing>) -> Linked {
         let (link, plan, accounts) = (self.linking.link, &self.plan, std::mem::take(&mut *self.accounts()));
         let mut unit_reports = Vec::new();
         let mut jobs = Vec::new();
@@ -166,12 +172,7 @@ impl<'a> Units<'a> {
         }
         History::new(link, jobs, plan.all_ingredients()).store(self.linking).await;
 
-        // A function that was copied into several units warns in each.
-        let mut seen = HashSet::new();
-        let lines =
-            accounts.iter().flat_map(|account| account.diagnostics.split_inclusive(|&byte| byte == b'\n'));
-        let diagnostics =
-            lines.filter(|line| seen.insert(*line)).flatten().chain(&joined.diagnostics).copied().collect();
+        let diagnostics = [&warnings[..], &joined.diagnostics].concat();
         let reused = || unit_reports.iter().filter(|unit| unit.cause.is_none());
         let report = TargetReport {
             route: Route::Split,

@@ -75,7 +75,7 @@ impl Plan {
         }
         for (module, homes) in exports {
             units.push(Unit::new(
-                UnitKind::Exports,
+                UnitKind::Exports { are_all_called: homes.iter().all(|&id| facts.of[id].is_called) },
                 &format!("exports of {}", program.inputs[module].name),
                 homes,
             ));

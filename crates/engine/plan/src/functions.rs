@@ -65,6 +65,7 @@ pub fn outline(
             outlining[id].stays_call = !is_recursive
                 && (has_fixed_signature(facts, id) || is_unspecialised)
                 && program.has_attribute(id, "noinline")
+                && !program.is_marked(id)
                 && is_large(program, &outlining, id);
             outlining[id].is_unit = outlining[id].stays_call || facts.of[id].escapes;
         }

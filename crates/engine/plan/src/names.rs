@@ -118,7 +118,7 @@ impl Plan {
                 } else if let Some((kernel, at)) = kernel {
                     placeholder(at) + &real[self.program.name(kernel).len()..]
                 } else if rules.numbered_printf.is_some_and(|printf| printf.allocator == real)
-                    || (form == Form::Copy && self.optimiser_may_know(id) && kept.insert(real))
+                    || (self.keeps_name(id, form) && kept.insert(real))
                 {
                     real.to_owned()
                 } else {
@@ -133,6 +133,15 @@ impl Plan {
             renaming.0.push([prefix.as_bytes(), &unescape(real)].concat());
         }
         (names, renaming)
+    }
+
+    fn keeps_name(&self, id: SymbolId, form: Form) -> bool {
+        match form {
+            Form::Copy => self.optimiser_may_know(id),
+            // A warning has the name as its source spells it, which LLVM can't work out from a placeholder.
+            Form::Home => self.program.is_marked(id) && !self.function_units.contains_key(&id),
+            _ => false,
+        }
     }
 
     /// The optimiser recognises library and runtime functions by name. A copy keeps such a name,
@@ -151,6 +160,7 @@ impl Plan {
             && !is_shared
             && (is_reserved
                 || names_its_entry
+                || self.program.is_marked(id)
                 || !(global.linkage.is_local() || name.len() > MAX_LIBRARY_NAME))
     }
 }

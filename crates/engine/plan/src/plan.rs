@@ -1,5 +1,7 @@
 //! A plan, and the form in which each of its units has each symbol that it reaches.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 
 use crate::escape::Facts;
@@ -42,7 +44,8 @@ impl Plan {
                 && unit.calls_indirectly
                 && unit.function().is_none()
                 && function.instructions <= MAX_INLINABLE
-                && !self.program.has_attribute(id, "noinline");
+                && !self.program.has_attribute(id, "noinline")
+                && !self.program.is_marked(id);
             return match usage {
                 _ if is_visible => Form::Visible,
                 Usage::Call if !outlining.is_some_and(|outlining| outlining.stays_call) => Form::Copy,
@@ -89,6 +92,22 @@ impl Plan {
 
     pub fn all_ingredients(&self) -> impl Iterator<Item = Ingredient<'_>> {
         self.facts.live(&self.program).filter_map(|id| self.ingredient(id))
+    }
+
+    /// The functions that may come to hold a call of which LLVM warns.
+    pub fn callers_of_marked_functions(&self) -> BTreeSet<&str> {
+        let mut users: HashMap<SymbolId, Vec<SymbolId>> = HashMap::default();
+        for user in self.facts.live(&self.program) {
+            self.program.references(user).for_each(|(id, _)| users.entry(id).or_default().push(user));
+        }
+        let mut pending: Vec<_> = users.keys().copied().filter(|&id| self.program.is_marked(id)).collect();
+        let mut callers = BTreeSet::new();
+        while let Some(id) = pending.pop() {
+            let users = users.remove(&id).unwrap_or_default();
+            callers.extend(users.iter().map(|&user| self.program.name(user)));
+            pending.extend(users);
+        }
+        callers
     }
 
     fn ingredient(&self, id: SymbolId) -> Option<Ingredient<'_>> {

@@ -3,7 +3,7 @@
 use std::ops::{Index, IndexMut};
 
 use foldhash::HashMap;
-use kiln_ir::{Function, Global, GlobalId, Module, Template, UnnamedAddress, Use, Visibility};
+use kiln_ir::{Function, Global, GlobalId, Module, Template, UnnamedAddress, Use, Visibility, attribute_key};
 
 use crate::known::OPENMP_FLAG;
 use crate::{Input, TargetRules};
@@ -125,6 +125,13 @@ impl Program {
     pub fn has_attribute(&self, id: SymbolId, attribute: &str) -> bool {
         let function = self.global(id).function();
         function.is_some_and(|function| self.module_of(id).attributes(function).any(|text| text == attribute))
+    }
+
+    /// Whether LLVM warns of each call to it, by its name.
+    pub fn is_marked(&self, id: SymbolId) -> bool {
+        let attributes =
+            self.global(id).function().into_iter().flat_map(|f| self.module_of(id).attributes(f));
+        attributes.filter_map(attribute_key).any(|key| key == "dontcall-warn")
     }
 
     /// What a symbol's body or initializer refers to.

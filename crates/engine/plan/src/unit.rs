@@ -37,7 +37,10 @@ pub enum UnitKind {
     Kernels,
     Function(FunctionUnit),
     /// One input's functions that the output must have, though no kernel calls them there.
-    Exports,
+    Exports {
+        /// Whether other units call copies of them all.
+        are_all_called: bool,
+    },
     Data,
 }
 

@@ -1,6 +1,8 @@
 //! Reads linked GPU code as a runtime would: AMD code objects (versions 4 to 6) and NVIDIA cubins.
 //! [`CodeObject`] is what a file declares, and is quick to read. [`Image`] is its code and data.
 //!
+//! # Invariants
+//!
 //! - It shares nothing with the back ends that write such files, so it can check them.
 //! - It does no I/O, and a damaged file is an error, never a panic.
 

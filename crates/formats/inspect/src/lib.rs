@@ -1,5 +1,7 @@
 //! Shows, compares and judges the GPU code in linked files: `kiln inspect`, `kiln verify` and budgets.
 //!
+//! # Invariants
+//!
 //! - It judges from the files alone, and shares no code with the planner or the back ends.
 //! - Text from a file is made printable before it reaches a terminal.
 

@@ -9,7 +9,7 @@
 //! | [`embed`] | the host object that holds a finished bundle |
 //! | [`response_file`] | `@file` arguments |
 //!
-//! Invariants:
+//! # Invariants
 //!
 //! - A damaged file is an [`Error`], never a panic.
 //! - Nothing is allocated on the word of a header.

@@ -110,6 +110,11 @@ reasons! {
     UnknownLimits { kernel: Symbol, processor: String } =>
         "kiln can't tell that `{kernel}` can launch, since it does not know the limits of the processor `{processor}`",
 
+    // Warnings.
+    UnknownWarning { warning: String } => "kiln can't be sure that the stock link says this too: {warning}",
+    WarningInCopies { function: Symbol } =>
+        "kiln can't tell how often the stock link warns, since several units hold `{function}`",
+
     // A job.
     CompilerFailed { unit: Symbol, error: String } => "the compiler failed on `{unit}`: {error}",
     CompilerCrashed { unit: Symbol, error: String } => "the compiler crashed on `{unit}`: {error}",

@@ -25,6 +25,11 @@ impl Backend for Amdgpu {
         &RULES
     }
 
+    fn known_warnings(&self) -> &'static [&'static str] {
+        // llvm/lib/Target/AMDGPU/AMDGPUAsmPrinter.cpp
+        &["failed to meet occupancy target"]
+    }
+
     fn best_way(&self, link: &DeviceLink, recipe: &Recipe, detours: &mut Detours) -> Result<Way, Reason> {
         let mut method = link.method;
         if let (Method::Library, Some(option)) = (method, recipe.llvm_option_that(LlvmEffect::TunesPrograms))
@@ -87,10 +92,7 @@ async fn lower(
     let success = units
         .run(unit, &lowerer.lower(Stage::Whole { keep_unused }, units.text(unit, String::new())))
         .await?;
-    // The back end objects to LDS in a function that no kernel calls, and none calls these.
-    if planned.kernels > 0 || planned.has_constructors() || matches!(planned.kind, UnitKind::Data) {
-        jobs::check_diagnostics(&success.diagnostics)?;
-        units.warn(unit, &success.diagnostics);
-    }
+    let has_callers_elsewhere = matches!(planned.kind, UnitKind::Exports { are_all_called: true });
+    units.warn(unit, &jobs::warnings(&success.diagnostics, has_callers_elsewhere)?);
     units.linking.output(&success).await
 }

@@ -90,7 +90,7 @@ impl<'a> FunctionUnits<'a> {
         }
         let success =
             units.run(unit, &self.lowerer.lower(Stage::Optimise, units.text(unit, appendix))).await?;
-        units.warn(unit, &success.diagnostics);
+        units.warn(unit, &jobs::warnings(&success.diagnostics, false)?);
         let text = success.outputs[0];
         let interface = match header.filter(|(function, _)| !function.has_fixed_signature) {
             Some((_, header)) => Some(Interface::read(planned, &header, &self.read(text).await?)?),
@@ -166,8 +166,7 @@ impl<'a> FunctionUnits<'a> {
         } else {
             Usage::read(&object, &success.diagnostics, FUNCTION_NAME)?
         };
-        jobs::check_diagnostics(&diagnostics)?;
-        units.warn(unit, &diagnostics);
+        units.warn(unit, &jobs::warnings(&diagnostics, false)?);
         Ok(Lowered { object, usage })
     }
 

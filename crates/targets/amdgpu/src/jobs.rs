@@ -105,10 +105,20 @@ pub fn link(toolchain: &Identity, recipe: &Recipe, archive: Content) -> Job {
     Job::single(toolchain, Action::Programs(vec![step]), "units.a", archive, "linked.out")
 }
 
-/// Where it has no address for an LDS variable, the back end only warns, and emits a trap.
-pub fn check_diagnostics(diagnostics: &[u8]) -> Result<(), Reason> {
-    match memchr::memmem::find(diagnostics, b"local memory global used by non-kernel function") {
-        Some(_) => Err(Reason::LdsWithoutKernel),
-        None => Ok(()),
+/// A job's warnings, as lld would give them.
+///
+/// Where it has no address for an LDS variable, the back end only warns, and emits a trap. That does no
+/// harm in a function whose callers all use copies of it.
+pub fn warnings(diagnostics: &[u8], has_callers_elsewhere: bool) -> Result<Vec<u8>, Reason> {
+    let mut warnings = Vec::new();
+    for line in diagnostics.split_inclusive(|&byte| byte == b'\n').filter(|line| *line != b"\n") {
+        if memchr::memmem::find(line, b"local memory global used by non-kernel function").is_none() {
+            // `opt` does not name itself.
+            warnings.extend(line.starts_with(b"warning: ").then_some(b"ld.lld: ").into_iter().flatten());
+            warnings.extend(line);
+        } else if !has_callers_elsewhere {
+            return Err(Reason::LdsWithoutKernel);
+        }
     }
+    Ok(warnings)
 }

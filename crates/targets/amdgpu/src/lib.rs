@@ -17,7 +17,7 @@ mod processor;
 mod rules;
 
 pub use crate::backend::Amdgpu;
-pub use crate::jobs::{Lowerer, Stage, check_diagnostics};
+pub use crate::jobs::{Lowerer, Stage};
 pub use crate::join::{UnitObject, join};
 pub use crate::note::Resources;
 pub use crate::rules::RULES;

@@ -23,6 +23,11 @@ impl Backend for Nvptx {
         &RULES
     }
 
+    fn known_warnings(&self) -> &'static [&'static str] {
+        // One that has a place in the PTX starts with that.
+        &["ptxas warning : "]
+    }
+
     fn best_way(&self, _: &DeviceLink, recipe: &Recipe, _: &mut Detours) -> Result<Way, Reason> {
         match (recipe.passes, recipe.product) {
             (Passes::LinkTime, Product::Object) => {

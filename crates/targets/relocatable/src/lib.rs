@@ -3,6 +3,8 @@
 //! Sections keep their indexes, so nothing that refers to one needs mending. Symbols may be renamed
 //! and removed: the symbol table, its strings and the relocations are written anew.
 //!
+//! # Invariants
+//!
 //! - It knows no processor, and does no I/O.
 //! - An object with parts that an edit could spoil, such as section groups, is refused when it is read.
 
