@@ -5,6 +5,7 @@ use std::os::unix::fs::symlink;
 
 use kiln_harness::{Line, llvm_tool, stderr, stdout};
 
+use crate::toolchains::assert_uncached;
 use crate::workshop::{Workshop, assert_has};
 
 /// Prints its bundle, and exits with the sum of its files' numbers.
@@ -202,4 +203,14 @@ fn under_its_own_name_it_uses_the_toolchain_beside_it_and_the_oldest_code_object
         let abi = header.lines().find_map(|line| line.trim().strip_prefix("ABI Version:")).unwrap();
         assert_eq!(abi.trim(), (version - 2).to_string());
     }
+}
+
+#[test]
+fn a_device_linker_that_is_a_script_is_run_directly() {
+    let mut shop = Workshop::new(19);
+    shop.hcc_object("a.o", 3, Some(&kernel("a")));
+    shop.wrap("ld.lld");
+    assert_uncached(&shop.reported(&shop.clamp("--amdgpu-target=gfx906 a.o")), "ld.lld is a script");
+    assert_eq!(shop.run_app(), 3);
+    assert_eq!(shop.metadata(shop.extract("gfx906"), ".symbol"), ["a.kd"]);
 }

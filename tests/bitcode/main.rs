@@ -8,4 +8,5 @@ mod hcc;
 mod lookalikes;
 mod mistakes;
 mod patch;
+mod toolchains;
 mod workshop;

@@ -116,3 +116,15 @@ fn llvm_15_takes_only_the_members_that_it_needs() {
     sandbox.run(&line("ar rc libphysics.a spare.o physics.o"));
     link_both(&sandbox, &hip, &["main.o", "-L.", "-lphysics"]).assert_route("split");
 }
+
+#[test]
+fn an_empty_word_takes_the_place_of_no_other() {
+    for hip in [Compiler::hip(19), Compiler::hip_new_driver()] {
+        let sandbox = compiled(&hip);
+        sandbox.write("spare.hip", "__global__ void spare(int* p) { *p = 9; }");
+        sandbox.compile(&hip, &["spare.hip"]);
+        for option in ["-I", "-isystem"] {
+            link_both(&sandbox, &hip, &["main.o", option, "", "spare.o", "physics.o"]).assert_route("split");
+        }
+    }
+}

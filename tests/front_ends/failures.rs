@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 
-use kiln_harness::{Compiler, Line, Report, Sandbox, llvm_tool, stderr, wait_until};
+use kiln_harness::{Compiler, Line, Report, Sandbox, stderr, wait_until};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use crate::fixture::*;
@@ -74,11 +74,9 @@ fn a_crash_under_the_daemon_alone_breaks_no_build() {
     let hip = Compiler::hip(19);
     let sandbox = compiled(&hip);
     // A job has none of the build's variables.
-    let body = format!("[ -n \"$ROOM\" ] || kill -SEGV $$; exec {} \"$@\"", llvm_tool(19, "lld").display());
-    fs::create_dir(sandbox.path("bin")).unwrap();
-    script(&sandbox, "bin/lld", &body);
+    quirky_lld(&sandbox, r#"if (!getenv("ROOM")) abort()"#);
     let link = hip.link(&OBJECTS, "app").arg("-Bbin").env("ROOM", "1").env("KILN_STRICT", "0");
-    assert_eq!(sandbox.link(&link).assert_route("fallback").reason, "the linker crashed under the daemon");
+    assert_has(&sandbox.link(&link).assert_route("fallback").reason, "the linker failed under the daemon");
     assert_runs(&sandbox, "app");
 }
 

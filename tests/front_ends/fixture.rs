@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use kiln_harness::{Compiler, Line, Report, Sandbox, code_objects, compare, sandbox, stdout};
+use kiln_harness::{Compiler, Line, Report, Sandbox, code_objects, compare, llvm_tool, sandbox, stdout};
 
 pub const MAIN: &str = r#"
     extern "C" int puts(const char*);
@@ -31,6 +31,14 @@ pub fn sources() -> Sandbox {
 pub fn compiled(compiler: &Compiler) -> Sandbox {
     let sandbox = sources();
     sandbox.compile(compiler, &["main.hip", "physics.hip"]);
+    sandbox
+}
+
+pub fn compiled_for_cuda(cuda: &Compiler) -> Sandbox {
+    let sandbox = sandbox!();
+    sandbox.write("main.cu", MAIN);
+    sandbox.write("physics.cu", PHYSICS);
+    sandbox.compile(cuda, &["main.cu", "physics.cu"]);
     sandbox
 }
 
@@ -60,6 +68,18 @@ pub fn assert_runs(sandbox: &Sandbox, program: impl AsRef<Path>) {
     assert_eq!(stdout(&sandbox.run(&Line::new(sandbox.path(program)))), "linked\n");
 }
 
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "no {part:?} in:\n{text}");
+}
+
+/// The route of a link that the user's own linker did, for a reason that has `why` in it.
+#[track_caller]
+pub fn assert_uncached(report: &Report, why: &str) {
+    assert_has(&report.assert_route("whole").reason, why);
+    assert_has(&report.reason, "uncached");
+}
+
 pub fn script(sandbox: &Sandbox, name: &str, body: &str) -> PathBuf {
     let path = sandbox.path(name);
     // A file that any thread of this process had open for writing may be busy when it is started.
@@ -67,6 +87,20 @@ pub fn script(sandbox: &Sandbox, name: &str, body: &str) -> PathBuf {
     sandbox.run(&Line::new("cp").arg(format!("{name}.text")).arg(name));
     fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
     path
+}
+
+/// Makes `bin/lld`, a mock that kiln takes for a build of lld, and so runs in jobs. It does the C
+/// statement `quirk`, and then LLVM 19's link.
+pub fn quirky_lld(sandbox: &Sandbox, quirk: &str) {
+    let source = format!(
+        r#"#include <stdlib.h>
+        #include <unistd.h>
+        const char message[] = "target emulation unknown: -m or at least one .o file required";
+        int main(int count, char** words) {{ {quirk}; return execv("{}", words); }}"#,
+        llvm_tool(19, "lld").display()
+    );
+    sandbox.write("bin/lld.c", source);
+    sandbox.run(&line("gcc bin/lld.c -o bin/lld"));
 }
 
 /// A line whose words hold no spaces.

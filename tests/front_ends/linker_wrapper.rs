@@ -82,10 +82,7 @@ fn hip_on_llvm_19() {
 #[test]
 fn cuda() {
     let cuda = Compiler::cuda().targets(&["sm_80", "sm_90"]);
-    let sandbox = sandbox!();
-    sandbox.write("main.cu", MAIN);
-    sandbox.write("physics.cu", PHYSICS);
-    sandbox.compile(&cuda, &["main.cu", "physics.cu"]);
+    let sandbox = compiled_for_cuda(&cuda);
     let report = link_both(&sandbox, &cuda, &OBJECTS);
     assert_eq!(report.assert_route("split").rest["targets"][1]["target"], "sm_90");
     assert_runs(&sandbox, "app");

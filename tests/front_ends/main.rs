@@ -1,6 +1,7 @@
 //! Every way into kiln, against real toolchains. Each case asserts its route.
 #![allow(clippy::unwrap_used)]
 
+mod budgets;
 mod build_systems;
 mod command_lines;
 mod failures;
@@ -10,3 +11,4 @@ mod old_driver;
 mod options;
 mod stand_ins;
 mod subcommands;
+mod toolchains;

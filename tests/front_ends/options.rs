@@ -1,6 +1,6 @@
 //! Options that reach the device linker.
 
-use kiln_harness::{Compiler, Report, stderr, stdout};
+use kiln_harness::{Compiler, Line, Report, code_objects, llvm_tool, sandbox, stderr, stdout};
 
 use crate::fixture::*;
 
@@ -96,4 +96,72 @@ fn verbose_links_show_the_drivers_commands() {
     let hip = Compiler::hip(19).link_flags(&["-v"]);
     let report = link_both(&compiled(&hip), &hip, &OBJECTS);
     assert!(report.assert_route("split").stderr.contains("-plugin-opt=mcpu=gfx90a"));
+}
+
+#[test]
+fn an_option_that_kiln_does_not_know_goes_to_the_users_own_linker() {
+    let hip = Compiler::hip(19);
+    let sandbox = compiled(&hip);
+    for option in ["--no-rosegment", "--mllvm=-align-all-functions=10"] {
+        let hip = hip.clone().link_flags(&["-Xoffload-linker", option]);
+        let name = option.trim_start_matches("--mllvm=");
+        assert_uncached(&link_both(&sandbox, &hip, &OBJECTS), &format!("does not know the option `{name}`"));
+        assert_same_code_objects(&sandbox);
+    }
+}
+
+#[test]
+fn an_option_that_only_the_linker_program_has_is_obeyed() {
+    let (hip, sandbox) = (Compiler::hip(22).compile_flags(&["-ffp-contract=off"]), sources());
+    let kernel = "__global__ void scale(float* p) { p[thread_id()] = p[64] * p[128] + p[192]; }";
+    sandbox.write("physics.hip", [PHYSICS, kernel].concat());
+    sandbox.compile(&hip, &["main.hip", "physics.hip"]);
+    for (mode, is_fused) in [("on", false), ("fast", true)] {
+        let hip = hip.clone().link_flags(&["-Xoffload-linker", &format!("-mllvm=-fp-contract={mode}")]);
+        assert_has(&link_both(&sandbox, &hip, &OBJECTS).assert_route("split").reason, "-fp-contract");
+        sandbox.write("device", &code_objects(&sandbox.path("app"))[0]);
+        let listing = sandbox.run(&Line::new(llvm_tool(22, "llvm-objdump")).args(["-d", "device"]));
+        assert_eq!(stdout(&listing).contains("v_fma"), is_fused, "{mode}");
+    }
+}
+
+#[test]
+fn a_pass_that_the_driver_adds_sees_the_whole_program() {
+    let flags = ["-nogpulib", "--hipstdpar"].map(String::from).into_iter();
+    let folders = ["path", "thrust-path", "prim-path"].map(|name| format!("--hipstdpar-{name}=include"));
+    let mut hip = Compiler::hip(22);
+    hip.flags.extend(flags.chain(folders));
+    let sandbox = sandbox!();
+    for name in ["hipstdpar_lib.hpp", "thrust/empty", "rocprim/empty"] {
+        sandbox.write(format!("include/{name}"), "");
+    }
+    // The pass has kernels reach the host's variables through this table.
+    let program = r#"
+        struct Entry { const char* name; void** address; };
+        struct Table { unsigned long size; Entry* entries; Entry sample; };
+        extern "C" { inline __constant__ Table __hipstdpar_symbol_indirection_table{}; }
+        Table* table = &__hipstdpar_symbol_indirection_table;
+        int offset;
+        __global__ void shift(int* p) { *p += offset; }
+        __global__ void clear(int* p) { *p = 0; }
+        int main() { offset = 4; }"#;
+    sandbox.write("main.hip", program);
+    sandbox.compile(&hip, &["main.hip"]);
+    for lowered in [1, 0] {
+        let report = link_both(&sandbox, &hip, &["main.o"]);
+        assert_has(&report.assert_route("whole").assert_lowered(lowered).reason, "hipstdpar");
+        assert_same_code_objects(&sandbox);
+    }
+}
+
+#[test]
+fn the_device_linkers_dependency_file_is_written_cold_and_warm() {
+    let hip = Compiler::hip(19).link_flags(&["-Xoffload-linker", "--dependency-file=device.d"]);
+    let sandbox = compiled(&hip);
+    for is_cold in [true, false] {
+        let report = sandbox.link(&hip.link(&OBJECTS, "app"));
+        report.assert_route("split").assert_lowered(if is_cold { report.units } else { 0 });
+        assert_has(&text(&sandbox, "device.d"), "physics");
+        std::fs::remove_file(sandbox.path("device.d")).unwrap();
+    }
 }

@@ -196,3 +196,39 @@ fn kiln_named_as_the_device_linker() {
     sandbox.reported(&host).assert_route("passthrough");
     assert_runs(&sandbox, "host");
 }
+
+fn device_linker() -> Line {
+    Line::new(llvm_tool(19, "ld.lld")).args(["-m", "elf64_amdgpu", "-shared", "-plugin-opt=mcpu=gfx90a"])
+}
+
+#[test]
+fn route_whole_keeps_archives_and_groups_as_they_were() {
+    let sandbox = freestanding(19);
+    sandbox.run(&line("ar rc libmain.a main.o"));
+    let words = "--start-group liblaw.a libmain.a --end-group -u _start -o".split(' ');
+    let link = device_linker().args(words);
+    sandbox.run(&link.clone().arg("stock"));
+    for lowered in [1, 0] {
+        sandbox.link(&link.clone().arg("app")).assert_route("whole").assert_lowered(lowered);
+        assert_same_code_objects(&sandbox);
+    }
+}
+
+#[test]
+fn assembly_that_includes_a_file_is_never_cached() {
+    let sandbox = freestanding(19);
+    // One path means the same file in a job's folder, and the other means none.
+    for path in [sandbox.path("table.bin"), "table.bin".into()] {
+        let assembly =
+            format!(r#".section .rodata; .globl table; table: .incbin \"{}\"; .text"#, path.display());
+        sandbox.write("table.c", format!("__asm__(\"{assembly}\");"));
+        sandbox.write("table.bin", "");
+        sandbox.run(&direct(19).args(["-c", "table.c"]));
+        for content in ["first edition", "second edition"] {
+            sandbox.write("table.bin", content);
+            let link = device_linker().args(["main.o", "law.o", "table.o", "-o", "app"]);
+            assert_uncached(&sandbox.link(&link), ".incbin");
+            assert_has(&text(&sandbox, "app"), content);
+        }
+    }
+}

@@ -1,17 +1,12 @@
 //! What kiln tells its user.
 
-use kiln_harness::{Compiler, Line, Sandbox, llvm_tool, sandbox, stderr, stdout};
+use kiln_harness::{Compiler, Line, Sandbox, sandbox, stderr, stdout};
 use serde_json::Value;
 
 use crate::fixture::*;
 
 fn kiln(sandbox: &Sandbox, arguments: &str) -> String {
     stdout(&sandbox.run(&sandbox.kiln().args(arguments.split(' '))))
-}
-
-#[track_caller]
-fn assert_has(text: &str, part: &str) {
-    assert!(text.contains(part), "no {part:?} in:\n{text}");
 }
 
 #[test]
@@ -74,9 +69,8 @@ fn stats_and_the_cache_commands() {
 fn progress_shows_on_a_terminal_and_nowhere_else() {
     let hip = Compiler::hip(19);
     let sandbox = compiled(&hip);
-    std::fs::create_dir(sandbox.path("slow")).unwrap();
-    script(&sandbox, "slow/lld", &format!("sleep 1.3; exec {} \"$@\"", llvm_tool(19, "ld.lld").display()));
-    let link = hip.link(&OBJECTS, "app").arg("-Bslow").env("KILN_EXACT", "1");
+    quirky_lld(&sandbox, "usleep(1300000)");
+    let link = hip.link(&OBJECTS, "app").arg("-Bbin").env("KILN_EXACT", "1");
     assert_eq!(sandbox.link(&link).assert_route("whole").stderr, "");
 
     let words: Vec<_> = link
@@ -93,16 +87,6 @@ fn progress_shows_on_a_terminal_and_nowhere_else() {
     let shown = stdout(&sandbox.run(&terminal));
     assert_has(&shown, "\rkiln: ");
     assert!(shown.ends_with(" \r") && !shown.contains('\x1b'), "{shown:?}");
-}
-
-#[test]
-fn a_budget_fails_the_link_by_name() {
-    let hip = Compiler::hip(19);
-    let sandbox = compiled(&hip);
-    sandbox.write("kiln.toml", "[[budget]]\nkernel = \"sec*\"\nmin_occupancy = 9\n");
-    let output = sandbox.try_run(&hip.link(&OBJECTS, "app").after(sandbox.kiln()).env("KILN_STRICT", "0"));
-    assert_has(&stderr(&output), "kiln: error: kernel `second(int*)` for gfx90a has occupancy 8");
-    assert!(output.status.code() == Some(1) && !sandbox.path("app").exists());
 }
 
 #[test]

@@ -120,7 +120,7 @@ fn portable(request: &kiln_bitcode::Request) -> Result<Request, Reason> {
         arguments.push(Argument::Input(File { name: name.clone(), digest }));
     }
     Ok(Request {
-        toolchain: request.toolchain.clone(),
+        toolchain: request.toolchain.clone()?,
         target: request.target.clone(),
         command: LinkCommand::read(request.linker, &arguments)?,
         contents,

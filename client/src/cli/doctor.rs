@@ -17,7 +17,7 @@ use kiln_job::Tool;
 use kiln_toolchain::{Memory, Toolchain};
 
 use crate::text::{bytes, count, plain};
-use kiln_command::{file_name, folders_in, programs_named};
+use kiln_command::{Identified, file_name, folders_in, identified, programs_named};
 
 /// With less than this free, links soon fall back.
 const LEAST_FREE: u64 = 256 << 20;
@@ -149,10 +149,17 @@ fn toolchains(
     let remedy = "install the lld and llvm packages of the compiler's own version (Debian: lld-N and llvm-N)";
     let named = compiler.map(PathBuf::from).or_else(|| config.llvm.as_ref().map(|bin| bin.join("clang")));
     let compilers = named.clone().map_or_else(compilers_on_path, |compiler| vec![compiler]);
-    let mut sound = Vec::new();
+    let (mut sound, mut any_links) = (Vec::new(), false);
     for compiler in compilers {
-        match toolchain(&compiler, &Memory::new(&config.dir)) {
-            Ok(toolchain) => {
+        let found = toolchain(&compiler, &Memory::new(&config.dir));
+        any_links |= found.is_ok();
+        match found {
+            Ok(Err(reason)) => findings.line(
+                "warn",
+                "toolchain",
+                format_args!("{}: {reason}, so its links are stock links, uncached", compiler.display()),
+            ),
+            Ok(Ok(toolchain)) => {
                 let method = if toolchain.library().is_some() { "its libLLVM" } else { "its programs" };
                 findings.line(
                     "ok",
@@ -165,7 +172,7 @@ fn toolchains(
             Err(error) => findings.line("warn", "toolchain", format_args!("{error:#}")),
         }
     }
-    if sound.is_empty() && named.is_none() {
+    if !any_links && named.is_none() {
         let remedy =
             "install clang, lld and llvm, or name your compiler: kiln doctor /opt/rocm/llvm/bin/clang";
         findings.fault("toolchain", anyhow::anyhow!("no clang on PATH can link GPU code"), remedy);
@@ -187,18 +194,19 @@ fn compilers_on_path() -> Vec<PathBuf> {
     paths
 }
 
-fn toolchain(compiler: &Path, memory: &Memory) -> Result<Toolchain> {
+fn toolchain(compiler: &Path, memory: &Memory) -> Result<Identified> {
     let name = compiler.display();
     let answer = Command::new(compiler)
         .arg("-print-prog-name=lld")
         .output()
         .with_context(|| format!("cannot run {name}"))?;
     let lld = programs_named(OsStr::from_bytes(answer.stdout.trim_ascii())).next();
-    let toolchain = Toolchain::of_lld(&lld.with_context(|| format!("{name} finds no lld"))?, memory)?;
+    let lld = lld.with_context(|| format!("{name} finds no lld"))?;
+    let toolchain = identified(Toolchain::of_lld(&lld, memory))?;
     for tool in [Tool::LlvmAs, Tool::LlvmDis, Tool::Opt] {
         ensure!(
-            toolchain.program(tool).is_some(),
-            "there is no {} beside the lld of {name}",
+            toolchain.iter().all(|toolchain| toolchain.program(tool).is_some()),
+            "there is no {} beside the lld of {name}, or only a wrapper",
             tool.program_name()
         );
     }

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use kiln_command::Identified;
 use kiln_link::{Recipe, Target};
-use kiln_toolchain::{Memory, Toolchain};
+use kiln_toolchain::{Installation, Memory};
 
 use crate::{Error, write_file};
 
@@ -23,7 +24,8 @@ pub trait Linker {
 /// A device link whose files are still in memory.
 #[derive(Clone, Debug)]
 pub struct Request {
-    pub toolchain: Toolchain,
+    pub installation: Installation,
+    pub toolchain: Identified,
     pub target: Target,
     pub linker: kiln_link::Linker,
     pub recipe: Recipe,
@@ -34,12 +36,12 @@ pub struct Request {
 }
 
 impl Request {
-    /// Runs the toolchain's linker here, for when kiln's machinery has failed.
+    /// Runs the toolchain's linker here, in the user's environment.
     pub fn run_directly(&self) -> Result<Bytes, Error> {
         let name = self.linker.tool().program_name();
         let folder = tempfile::tempdir().map_err(Error::about("cannot make a temporary folder"))?;
         let mut command = self
-            .toolchain
+            .installation
             .command(self.linker.tool())
             .ok_or_else(|| Error::Message(format!("the toolchain has no {name}")))?;
         command.current_dir(&folder).args(["-o", "linked.out"]).args(self.recipe.spelt_for(self.linker));

@@ -61,7 +61,8 @@ impl Llvm {
         Ok(output.stdout)
     }
 
-    /// Whether a program succeeds, and all that it prints. The answer is remembered.
+    /// Whether a program succeeds, and all that it prints. The answer is remembered, unless the
+    /// program is a script, which may start another tomorrow.
     pub fn ask(
         &self,
         program: impl AsRef<Path>,
@@ -71,7 +72,9 @@ impl Llvm {
         let program = self.bin.join(program);
         let mut key = KeyBuilder::new("answer of a program");
         key.bytes(program.as_os_str().as_encoded_bytes()).texts(args).text(input);
-        self.memory.recall_or(key.finish(), |watched| {
+        let is_script = kiln_offload::map(&program).is_ok_and(|file| file.starts_with(b"#!"));
+        let memory = if is_script { &Memory::none() } else { &self.memory };
+        memory.recall_or(key.finish(), |watched| {
             watched.add(&program);
             for cuda in args.iter().filter_map(|word| word.strip_prefix("--cuda-path=")) {
                 watched.add(&Path::new(cuda).join("bin/ptxas"));

@@ -12,10 +12,12 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use bytes::Bytes;
+use kiln_command::{Identified, identified};
 use kiln_digest::{Digest, KeyBuilder};
 use kiln_ir::line::AttributeGroup;
+use kiln_job::Tool;
 use kiln_link::{Linker, LlvmOption, Recipe};
-use kiln_toolchain::{Toolchain, Watched};
+use kiln_toolchain::{Installation, Toolchain, Watched};
 use rayon::prelude::*;
 
 pub use libraries::{find_cuda, find_rocm_libraries};
@@ -30,7 +32,8 @@ pub struct Preparation<'a> {
     options: &'a CompileOptions,
     gpu: &'a Gpu,
     modules: Vec<&'a Module>,
-    toolchain: Toolchain,
+    installation: Installation,
+    toolchain: Identified,
     /// Zero for NVIDIA.
     code_object_version: u32,
     /// As `-mattr` takes them.
@@ -52,10 +55,21 @@ impl<'a> Preparation<'a> {
                 gpu.id
             )));
         }
-        let toolchain = Toolchain::discover(&llvm.bin, cuda, &llvm.memory).map_err(Error::about(&gpu.id))?;
+        let installation = Installation::in_folder(&llvm.bin, cuda).map_err(Error::about(&gpu.id))?;
+        let toolchain =
+            identified(Toolchain::discover(&llvm.bin, cuda, &llvm.memory)).map_err(Error::about(&gpu.id))?;
         let (features, libraries) = (gpu.features(), Vec::new());
-        let mut preparation =
-            Self { llvm, options, gpu, modules, toolchain, code_object_version: 0, features, libraries };
+        let mut preparation = Self {
+            llvm,
+            options,
+            gpu,
+            modules,
+            installation,
+            toolchain,
+            code_object_version: 0,
+            features,
+            libraries,
+        };
         match cuda {
             Some(cuda) => {
                 preparation.features.extend(libraries::ptx_feature(llvm, gpu, cuda)?);
@@ -75,10 +89,15 @@ impl<'a> Preparation<'a> {
     pub fn request(&self) -> Result<Request, Error> {
         let texts = printf::give_distinct_ids(self.retargeted()?, self.llvm)?;
         let recipe = self.recipe()?;
-        let finish = |module: &Module| Ok((module.name.clone(), self.remembered(module, recipe)?));
+        let finish = |module: &Module| {
+            let bitcode =
+                recipe.map_or_else(|| self.finish(module), |recipe| self.remembered(module, recipe));
+            Ok((module.name.clone(), bitcode?))
+        };
         let inputs: Vec<_> = texts.par_iter().map(finish).collect();
         let (linker, link_recipe) = self.link_recipe();
         Ok(Request {
+            installation: self.installation.clone(),
             toolchain: self.toolchain.clone(),
             target: self.gpu.target(),
             linker,
@@ -148,14 +167,19 @@ impl<'a> Preparation<'a> {
         self.modules.iter().map(retarget).collect()
     }
 
-    /// Everything but the module itself that decides what [`Self::finish`] gives.
-    fn recipe(&self) -> Result<Digest, Error> {
+    /// Everything but the module itself that decides what [`Self::finish`] gives. `None` if kiln can't
+    /// tell which `opt` really runs.
+    fn recipe(&self) -> Result<Option<Digest>, Error> {
+        let Some(toolchain) = self.toolchain.iter().find(|toolchain| toolchain.program(Tool::Opt).is_some())
+        else {
+            return Ok(None);
+        };
         let mut key = KeyBuilder::new("preparation");
-        key.digest(self.toolchain.id().0).texts(&self.optimiser_words());
+        key.digest(toolchain.id().0).texts(&self.optimiser_words());
         for library in &self.libraries {
             key.digest(Digest::of(&read_file(library)?));
         }
-        Ok(key.finish())
+        Ok(Some(key.finish()))
     }
 
     /// Each input has one slot for each target, so that edits replace answers and do not pile up.

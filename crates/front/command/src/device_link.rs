@@ -13,9 +13,10 @@ use kiln_link::{CommandReader, File, LinkCommand, Linker, Route, Target, TargetI
 use kiln_offload::bitcode::{SymbolTable, is_bitcode};
 use kiln_options::{Effect, Item, Parsed};
 use kiln_reason::{Detours, GivenUp, Reason};
-use kiln_toolchain::{Memory, Toolchain, ToolchainError};
+use kiln_toolchain::{Memory, Toolchain};
 
 use crate::host_inputs::{find_library, host_inputs};
+use crate::identified::identified;
 use crate::input::{InputFile, Member};
 use crate::line::{CommandLine, Word, programs_named};
 
@@ -239,11 +240,9 @@ impl<'a> Reader<'a> {
                 )
             }
         };
-        let toolchain = match toolchain {
-            Err(ToolchainError::Opaque { program }) => {
-                return local(Reason::OpaqueProgram { program: program.display().to_string() });
-            }
-            toolchain => toolchain?,
+        let toolchain = match identified(toolchain)? {
+            Ok(toolchain) => toolchain,
+            Err(reason) => return local(reason),
         };
         let target = Target { triple: table.map_or(usual_triple, |table| table.triple).to_owned(), id };
         Ok(Reading::Portable(Box::new(Portable {

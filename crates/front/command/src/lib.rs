@@ -10,6 +10,7 @@
 mod device_link;
 mod driver_options;
 mod host_inputs;
+mod identified;
 mod input;
 mod line;
 mod outer;
@@ -18,6 +19,7 @@ mod triage;
 pub use device_link::{Local, Portable, Reading, Request, is_for_amd_gpu, read};
 pub use driver_options::plan_shows_everything;
 pub use host_inputs::host_inputs;
+pub use identified::{Identified, identified};
 pub use input::{InputFile, Member};
 pub use line::{CommandLine, Word, file_name, folders_in, programs_named};
 pub use outer::Outer;
