@@ -62,12 +62,14 @@ fn link(home: &Sandbox, program: u32, output: &str, server: &str) -> bool {
     if report.route == "fallback" {
         // The daemon was down for longer than a client waits, so these are the stock link's bytes.
         assert!(report.reason.contains("cannot reach"), "{}", report.reason);
+        eprint!("{}", report.stderr);
         home.run(&line.env("KILN_EXACT", "1"));
         assert!(linked == home.read(output), "{output} differs from the stock link");
         return false;
     }
     assert!(linked == home.read(format!("{program}.reference")), "{output} differs from its reference");
-    !report.assert_route("split").stderr.contains("this machine did the work")
+    eprint!("{}", report.assert_route("split").stderr);
+    !report.stderr.contains("this machine did the work")
 }
 
 fn peak_memory_kib(service: &Service) -> u64 {
@@ -137,7 +139,8 @@ fn every_link_is_right_while_the_farm_falls_apart() {
 
     let on_farm = on_farm.load(Ordering::Relaxed);
     println!("{on_farm} of {links} links ran on the farm; the daemon's peak was {peak} KiB");
-    assert!(on_farm > links / 4 && peak < DAEMON_MEMORY_KIB);
+    assert!((links - on_farm) * 10 <= links, "more than a tenth of the links left the farm");
+    assert!(peak < DAEMON_MEMORY_KIB);
     let blobs = || files(&farm.sandbox.kiln_dir().join("store/v1/blobs")).into_iter().flat_map(fs::metadata);
     wait_until("the cache to fit its limit", || blobs().map(|blob| blob.len()).sum::<u64>() <= CACHE_SIZE);
     wait_until("the queue to empty", || (farm.stats().jobs_queued, farm.stats().jobs_running) == (0, 0));

@@ -9,7 +9,8 @@ use kiln_link::{LinkOutcome, Route};
 use kiln_reason::{Detours, GivenUp, Reason};
 use rustix::process::Signal;
 
-use crate::rig::{Farm, Gate, Program, config, files, llvm, send, source, wait_until_gone};
+use crate::hook::Gate;
+use crate::rig::{Farm, Program, config, files, llvm, send, source, wait_until_gone};
 
 #[test]
 fn a_link_is_made_once_and_outlives_the_daemon() {
@@ -18,7 +19,7 @@ fn a_link_is_made_once_and_outlives_the_daemon() {
     let stock = program.stock(&farm.sandbox);
     assert_eq!(program.link(&farm.local()), stock);
     assert_eq!(program.link(&farm.local()), stock);
-    program.clone().with_word("--gc-sections").link(&farm.local());
+    program.clone().with_words(&["--gc-sections"]).link(&farm.local());
     let sent = program.contents.values().map(|bytes| bytes.len() as u64).sum();
     let counters = farm.counters();
     assert_eq!((counters.jobs_run, counters.links_known, counters.bytes_received), (2, 1, sent));
@@ -78,11 +79,8 @@ fn large_blobs_and_long_commands_arrive_whole() {
     let table: String = (0..3 << 20).map(|_| random.alphanumeric()).collect();
     let text =
         format!("{}@table = addrspace(4) constant [{} x i8] c\"{table}\"", source(0, 1, 0), table.len());
-    let mut program = Program::new(&farm.sandbox, &llvm(), &text);
+    let program = Program::new(&farm.sandbox, &llvm(), &text).with_words(&["--no-undefined"; 10_000]);
     let stock = program.stock(&farm.sandbox);
-    for _ in 0..10_000 {
-        program = program.with_word("--no-undefined");
-    }
     assert!(program.link(&farm.local()) == stock && stock.len() > 3 << 20);
 }
 

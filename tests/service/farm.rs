@@ -11,7 +11,8 @@ use kiln_job::Method;
 use kiln_link::{LinkOutcome, Route, Split};
 use rustix::process::Signal;
 
-use crate::rig::{Farm, Gate, Program, command_for, config, llvm, source, wait_until_gone};
+use crate::hook::Gate;
+use crate::rig::{Farm, Program, command_for, config, llvm, source, wait_until_gone};
 
 /// Links through `kiln`, whose own machine must do the work. Returns what it says about that.
 fn declined(farm: &Farm, home: &Sandbox, program: &Program, extra: &[&str]) -> String {

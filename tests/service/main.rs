@@ -6,6 +6,8 @@ mod access;
 mod chaos;
 mod daemon;
 mod farm;
+mod hook;
+mod identity;
 mod on_demand;
 mod rig;
 mod status;

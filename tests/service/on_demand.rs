@@ -9,9 +9,8 @@ use kiln_connection::{Connection, StatsReply};
 use kiln_harness::{Line, Sandbox, program, sandbox, stderr, wait_until};
 use rustix::process::Signal;
 
-use crate::rig::{
-    Gate, Program, command_for, config, device_link, files, llvm, send, source, wait_until_gone,
-};
+use crate::hook::Gate;
+use crate::rig::{Program, command_for, config, device_link, files, llvm, send, source, wait_until_gone};
 
 fn stats(sandbox: &Sandbox) -> StatsReply {
     Connection::open(&config(sandbox, &[])).unwrap().stats().unwrap()

@@ -1,8 +1,7 @@
-//! What these tests share: services to start, a program to link, and a linker that can be held up.
+//! What these tests share: services to start, and a program to link.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ExitStatus};
 
@@ -208,8 +207,9 @@ impl Program {
         Self::new(sandbox, bin, &source(seed, 1, 0))
     }
 
-    pub fn with_word(mut self, word: &str) -> Self {
-        let arguments = [self.link.command.arguments(), &[Argument::Word(word.into())]].concat();
+    pub fn with_words(mut self, words: &[&str]) -> Self {
+        let mut arguments = self.link.command.arguments().to_vec();
+        arguments.extend(words.iter().map(|&word| Argument::Word(word.into())));
         self.link.command = LinkCommand::read(Linker::Lld, &arguments).unwrap();
         self
     }
@@ -233,54 +233,14 @@ impl Program {
         std::thread::spawn(move || program.link(&config))
     }
 
+    pub fn line(&self, linker: &Path, output: impl AsRef<Path>) -> Line {
+        Line::new(linker).args(LINKER_WORDS).arg(&self.bitcode).arg("-o").arg(output.as_ref())
+    }
+
     pub fn stock(&self, sandbox: &Sandbox) -> Bytes {
         let output = self.bitcode.with_extension("out");
-        sandbox.run(
-            &Line::new(llvm_tool(19, "ld.lld")).args(LINKER_WORDS).arg(&self.bitcode).arg("-o").arg(&output),
-        );
+        sandbox.run(&self.line(&llvm_tool(19, "ld.lld"), &output));
         sandbox.read(output).into()
-    }
-}
-
-/// A toolchain whose linker waits until the test lets it go on.
-pub struct Gate {
-    pub bin: PathBuf,
-}
-
-impl Gate {
-    pub fn closed(sandbox: &Sandbox) -> Self {
-        let bin = sandbox.path("gated");
-        let (open, lld) = (bin.join("open"), llvm_tool(19, "ld.lld"));
-        let script = format!(
-            "#!/bin/sh\nuntil [ -e {open:?} -o -e {open:?}$$ ]; do sleep 0.05; done\nexec {lld:?} \"$@\"\n"
-        );
-        fs::set_permissions(sandbox.write("gated/ld.lld", script), PermissionsExt::from_mode(0o755)).unwrap();
-        Self { bin }
-    }
-
-    pub fn open(&self) {
-        fs::write(self.bin.join("open"), "").unwrap();
-    }
-
-    pub fn open_for(&self, pid: u32) {
-        fs::write(self.bin.join(format!("open{pid}")), "").unwrap();
-    }
-
-    /// The processes that wait at it.
-    pub fn waiting(&self) -> Vec<u32> {
-        let script = format!("/bin/sh\0{}/ld.lld\0", self.bin.display());
-        // The shell's copy of itself, about to become `sleep`, does not lead a process group.
-        let leads = |pid: &u32| {
-            rustix::process::getpgid(Pid::from_raw(*pid as i32)).ok() == Pid::from_raw(*pid as i32)
-        };
-        processes(|command| command.starts_with(&script)).into_iter().filter(leads).collect()
-    }
-
-    #[track_caller]
-    pub fn wait_for(&self, count: usize) -> Vec<u32> {
-        wait_for(&format!("{count} jobs at the gate"), || {
-            Some(self.waiting()).filter(|pids| pids.len() == count)
-        })
     }
 }
 
@@ -311,8 +271,7 @@ pub fn device_link(sandbox: &Sandbox, input: &str, output: &str) -> Line {
 
 /// `kiln` before the stock link of `program`, as a build would run it.
 pub fn command_for(sandbox: &Sandbox, program: &Program, output: &str) -> Line {
-    let linker = program.toolchain.program(Tool::Lld).unwrap();
-    sandbox.kiln().arg(linker).args(LINKER_WORDS).arg(&program.bitcode).args(["-o", output])
+    program.line(program.toolchain.program(Tool::Lld).unwrap(), output).after(sandbox.kiln())
 }
 
 /// A file of tokens, each named by [`token`].

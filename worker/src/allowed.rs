@@ -19,7 +19,7 @@ const OPTIONS: &str = "
     no-demangle lto-* no-lto-* thinlto-jobs disable-verify passes mcpu march mattr mtriple
     codegen-opt-level preserve-*-uselistorder arch feature gpu-name compile-only output-file opt-level
     generate-line-info lineinfo device-debug debug maxrregcount dont-merge-basicblocks return-at-end
-    suppress-stack-size-warning disable-warnings eh-frame-hdr";
+    suppress-stack-size-warning disable-warnings eh-frame-hdr ( ) x X melf64_amdgpu Bshareable";
 
 /// What lld takes after `-plugin-opt=`, besides LLVM's options.
 const PLUGIN_OPTIONS: &str = "
@@ -117,7 +117,7 @@ mod tests {
             "-m elf64_amdgpu --no-undefined -shared -plugin-opt=-amdgpu-internalize-symbols -plugin-opt=O3
              -plugin-opt=mcpu=gfx90a -plugin-opt=mattr=+xnack,-sramecc --lto-CGO3 --lto-partitions=8 -r
              --lto-obj-path=unit.o -mllvm -print-regusage -u _Z1kv --whole-archive a.o -passes=lto<O3> -S
-             -mcpu=sm_90 --codegen-opt-level=3 -arch sm_90 -c -O3 -o out",
+             -mcpu=sm_90 --codegen-opt-level=3 -arch sm_90 -c -O3 -( archive-0.a -) -X -o out",
         )
         .unwrap();
     }

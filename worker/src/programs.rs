@@ -1,9 +1,11 @@
 //! Runs a job by starting the toolchain's programs, in a folder that holds only its inputs.
 
+use std::path::Path;
 use std::{fs, io};
 
 use bytes::Bytes;
 use kiln_job::{Step, Tool};
+use kiln_offload::response_file;
 use tokio::task::spawn_blocking;
 
 use crate::job::{FetchedJob, Stop, Verdict};
@@ -34,11 +36,7 @@ pub async fn run(
         let lacking = || Stop::Refused(format!("the toolchain has no {}", tool.program_name()));
         let mut command = launcher.program(*tool).ok_or_else(lacking)?;
         if args.iter().map(|arg| arg.len() + size_of::<usize>()).sum::<usize>() > LONGEST_COMMAND {
-            fs::write(place.folder.path().join(RESPONSE_FILE), response_file(args)?)?;
-            match tool {
-                Tool::Ptxas | Tool::Nvlink => command.args(["--options-file", RESPONSE_FILE]),
-                _ => command.arg(format!("@{RESPONSE_FILE}")),
-            };
+            command.args(through_file(*tool, args, place.folder.path())?);
         } else {
             command.args(args);
         }
@@ -64,10 +62,37 @@ pub async fn run(
     spawn_blocking(collect).await?
 }
 
-/// LLVM drops an empty word from a response file, and an option before it would take the next.
-fn response_file(args: &[String]) -> Result<String, Stop> {
-    if args.iter().any(String::is_empty) {
-        return Err(Stop::Refused("a command is too long to have an empty word".into()));
+/// Writes `args` to a file in `folder`, and returns the words that make `tool` read them there.
+fn through_file(tool: Tool, args: &[String], folder: &Path) -> Result<Vec<String>, Stop> {
+    let words = match tool {
+        // Their files have no known spelling for an empty word, and an option would take the next.
+        Tool::Ptxas | Tool::Nvlink if args.iter().any(String::is_empty) => {
+            return Err(Stop::Refused("a command is too long to have an empty word".into()));
+        }
+        Tool::Ptxas | Tool::Nvlink => vec!["--options-file".into(), RESPONSE_FILE.into()],
+        _ => vec![format!("@{RESPONSE_FILE}")],
+    };
+    let args: Vec<_> = args.iter().map(Into::into).collect();
+    fs::write(folder.join(RESPONSE_FILE), response_file::join(&args))?;
+    Ok(words)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn an_empty_word_and_quotes_reach_the_linker_through_a_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let args = ["-soname", "", r#"a "b"\c.o"#].map(String::from);
+        let words = through_file(Tool::Lld, &args, folder.path()).unwrap();
+        for version in [15, 19, 22] {
+            let mut lld = Command::new(format!("/usr/lib/llvm-{version}/bin/ld.lld"));
+            let said = String::from_utf8(lld.args(&words).current_dir(&folder).output().unwrap().stderr);
+            assert!(said.unwrap().contains(&format!("cannot open {}:", args[2])), "LLVM {version}");
+        }
+        assert!(matches!(through_file(Tool::Nvlink, &args, folder.path()), Err(Stop::Refused(_))));
     }
-    Ok(args.iter().map(|arg| format!("\"{}\"\n", arg.replace('\\', "\\\\").replace('"', "\\\""))).collect())
 }

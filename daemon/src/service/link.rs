@@ -13,6 +13,7 @@ use kiln_pipeline::PipelineError;
 use kiln_proto::v1::link_reply::Kind as Reply;
 use kiln_proto::v1::link_request::Kind as Request;
 use kiln_proto::{Assembler, chunks, decode_digest, v1};
+use kiln_reason::{Detours, GivenUp, Reason};
 use kiln_toolchain::Toolchain;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
@@ -48,7 +49,13 @@ pub fn start(
     let (busy, hold) = (daemon.activity.begin(), daemon.store.hold());
     let (replies, stream) = mpsc::channel(8);
     tokio::spawn(async move {
-        let call = Call { daemon: daemon.clone(), requests, replies: replies.clone(), received: 0 };
+        let call = Call {
+            daemon: daemon.clone(),
+            requests,
+            replies: replies.clone(),
+            received: 0,
+            toolchain_is_out_of_reach: false,
+        };
         let end = tokio::select! {
             biased;
             () = daemon.stopping.cancelled() => Err(stopping()),
@@ -71,6 +78,8 @@ struct Call {
     requests: Streaming<v1::LinkRequest>,
     replies: Replies,
     received: u64,
+    /// A local client has named its toolchain by paths that mean other files here.
+    toolchain_is_out_of_reach: bool,
 }
 
 impl Call {
@@ -104,7 +113,7 @@ impl Call {
     }
 
     /// Returns what the user should know.
-    fn accept_offer(&self, offer: &v1::LocalOffer, caller: Caller) -> Result<Option<String>, Status> {
+    fn accept_offer(&mut self, offer: &v1::LocalOffer, caller: Caller) -> Result<Option<String>, Status> {
         let daemon = &self.daemon;
         caller.require_local("naming a toolchain's paths")?;
         let ignored =
@@ -118,7 +127,9 @@ impl Call {
             Status::invalid_argument(format!("cannot read the toolchain's paths: {error}"))
         })?;
         // A client in a container may mean other files by these paths. An earlier offer then stands.
-        if let Some(toolchain) = Arc::new(toolchain).confirmed() {
+        let confirmed = Arc::new(toolchain).confirmed();
+        self.toolchain_is_out_of_reach = confirmed.is_none();
+        if let Some(toolchain) = confirmed {
             daemon.scheduler.offer_toolchain(toolchain.id(), offer.toolchain.clone());
             if let Some(engine) = &daemon.engine {
                 engine.offer(&toolchain);
@@ -228,7 +239,7 @@ impl Call {
                 finished = tasks.join_next() => {
                     let Some(finished) = finished else { return Ok(outcomes.into_iter().flatten().collect()) };
                     let (index, outcome) = finished.map_err(|error| Status::internal(error.to_string()))?;
-                    outcomes[index] = Some(outcome.map_err(pipeline_status)?);
+                    outcomes[index] = Some(outcome.or_else(|error| self.decline_or_fail(error))?);
                 }
                 request = self.next() => {
                     if let Request::Slots(slots) = request? {
@@ -245,6 +256,17 @@ impl Call {
                     }
                 }
             }
+        }
+    }
+
+    fn decline_or_fail(&self, error: PipelineError) -> Result<LinkOutcome, Status> {
+        match error {
+            PipelineError::Execute(ExecuteError::Refused(_) | ExecuteError::Lost(_))
+                if self.toolchain_is_out_of_reach =>
+            {
+                Ok(LinkOutcome::Declined(Detours::one(GivenUp::Cache, Reason::ToolchainOutOfReach)))
+            }
+            error => Err(pipeline_status(error)),
         }
     }
 

@@ -91,7 +91,7 @@ impl From<Manifest> for Identity {
     }
 }
 
-/// A client of release 0.2 sends only the ID, so its keys cover the whole toolchain.
+/// A client of release 0.1 sends only the ID, so its keys cover the whole toolchain.
 impl From<ToolchainId> for Identity {
     fn from(id: ToolchainId) -> Self {
         Self { id, manifest: None }

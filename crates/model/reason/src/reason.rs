@@ -42,6 +42,7 @@ reasons! {
     // The toolchain.
     OpaqueProgram { program: String } =>
         "{program} is a script or starts another program, and kiln can't tell what really runs",
+    ToolchainOutOfReach => "the toolchain's paths, perhaps a container's, mean other files to the daemon",
     MissingTool { tool: String } => "the toolchain has no {tool}",
     NoBackEnd { triple: String } => "kiln has no back end for {triple}",
 

@@ -13,7 +13,7 @@ fn discover(bin: impl AsRef<Path>, memory: &Memory) -> Toolchain {
 }
 
 fn library_of(version: u32) -> PathBuf {
-    format!("/usr/lib/llvm-{version}/lib/libLLVM.so.{version}.1").into()
+    format!("/usr/lib/{}-linux-gnu/libLLVM.so.{version}.1", std::env::consts::ARCH).into()
 }
 
 /// A folder with `bin` and `lib`, and copies of these programs. They look in that `lib` first.
