@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use kiln_command::{CommandLine, Reading};
 use kiln_driver::{DriverPlan, Files, Held, bundler, is_temporary};
-use kiln_link::Linker;
+use kiln_link::{Linker, Route};
 
 use crate::session::{Answer, Session, Undone, Verdict};
 use crate::stand_in::Role;
@@ -14,12 +14,21 @@ pub fn is_device_link(step: &CommandLine) -> bool {
     Role::named(step.name()) == Some(Role::Lld)
 }
 
-/// Each link's answer, with the linker's name and its output.
-pub struct DeviceLinks(Vec<(Answer, String, PathBuf)>);
+pub enum DeviceLinks {
+    /// Each link's answer, with the linker's name and its output.
+    Answered(Vec<(Answer, String, PathBuf)>),
+    Stopped(Stop),
+}
+
+/// Why the driver has to take over.
+pub enum Stop {
+    NeedsRealFiles,
+    Undone(Undone),
+}
 
 impl DeviceLinks {
-    /// Links all targets at once. `None` if one needs the driver's real files.
-    pub fn run(session: &Session, steps: &[&CommandLine], files: &Files) -> Result<Option<Self>> {
+    /// Links all targets at once.
+    pub fn run(session: &Session, steps: &[&CommandLine], files: &Files) -> Result<Self> {
         let (mut requests, mut places) = (Vec::new(), Vec::new());
         for step in steps {
             match kiln_command::read(Linker::Lld, step, &|path| files.device_input(path), &session.memory)? {
@@ -29,20 +38,27 @@ impl DeviceLinks {
                     requests.push(link.request);
                     places.push((step.name().to_owned(), link.output));
                 }
-                _ => return Ok(None),
+                Reading::Local(local) if local.route == Route::Whole => {
+                    return Ok(Self::Stopped(Stop::Undone(local.into())));
+                }
+                _ => return Ok(Self::Stopped(Stop::NeedsRealFiles)),
             }
         }
         let answers = session.link(&requests)?.into_iter().zip(places);
-        Ok(Some(Self(answers.map(|(answer, (linker, output))| (answer, linker, output)).collect())))
+        Ok(Self::Answered(answers.map(|(answer, (linker, output))| (answer, linker, output)).collect()))
     }
 
     /// Holds the code objects in `files`, or none of them if a link is left undone.
-    pub fn deliver(self, session: &Session, files: &mut Files) -> Result<(), Undone> {
+    pub fn deliver(self, session: &Session, files: &mut Files) -> Result<(), Stop> {
+        let answers = match self {
+            Self::Answered(answers) => answers,
+            Self::Stopped(stop) => return Err(stop),
+        };
         let mut done = Vec::new();
-        for (answer, linker, output) in self.0 {
+        for (answer, linker, output) in answers {
             match answer.verdict() {
                 Verdict::Linked(linked) => done.push((linked, linker, output)),
-                Verdict::Undone(undone) => return Err(undone),
+                Verdict::Undone(undone) => return Err(Stop::Undone(undone)),
             }
         }
         for (linked, linker, output) in done {
@@ -60,7 +76,7 @@ impl DeviceLinks {
 pub struct HeadStart {
     pub steps: Vec<CommandLine>,
     pub files: Files,
-    pub links: Result<Option<DeviceLinks>>,
+    pub links: Result<DeviceLinks>,
 }
 
 impl HeadStart {

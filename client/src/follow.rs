@@ -12,7 +12,7 @@ use kiln_command::{Candidate, CommandLine, Word};
 use kiln_driver::{DriverPlan, Files, NoisyStep, Question, bundler, embedder, mentions};
 use kiln_process::{self as process, Exit};
 
-use crate::device_links::{DeviceLinks, HeadStart, is_device_link};
+use crate::device_links::{DeviceLinks, HeadStart, Stop, is_device_link};
 use crate::session::{Session, Undone};
 use crate::stand_in::{Role, linker_wrapper};
 
@@ -20,6 +20,8 @@ use crate::stand_in::{Role, linker_wrapper};
 pub enum Followed {
     ToTheEnd(Exit),
     ToADeviceFailure(Undone),
+    /// A device link is for the user's own linker. The driver must run by itself.
+    ToAStockLink(Undone),
     ToAHostFailure,
     /// The driver must run by itself.
     No,
@@ -36,7 +38,7 @@ pub fn link(session: &Session, clang: &Path, candidate: &Candidate) -> Result<Fo
         Err(error) if error.is::<NoisyStep>() => Followed::No,
         followed => followed?,
     };
-    if matches!(followed, Followed::No) {
+    if matches!(followed, Followed::No | Followed::ToAStockLink(_)) {
         session.forget_targets();
     }
     Ok(followed)
@@ -96,12 +98,12 @@ fn follow(
 }
 
 /// `None` if the plan goes on.
-fn deliver(session: &Session, links: Option<DeviceLinks>, files: &mut Files) -> Option<Followed> {
-    match links.map(|links| links.deliver(session, files)) {
-        Some(Ok(())) => None,
-        Some(Err(undone)) if undone.has_failed() => Some(Followed::ToADeviceFailure(undone)),
-        _ => Some(Followed::No),
-    }
+fn deliver(session: &Session, links: DeviceLinks, files: &mut Files) -> Option<Followed> {
+    links.deliver(session, files).err().map(|stop| match stop {
+        Stop::Undone(undone) if undone.has_failed() => Followed::ToADeviceFailure(undone),
+        Stop::Undone(undone) => Followed::ToAStockLink(undone),
+        Stop::NeedsRealFiles => Followed::No,
+    })
 }
 
 fn link_host(session: &Session, step: &CommandLine, files: &mut Files) -> Result<Followed> {

@@ -59,6 +59,9 @@ fn link(session: &Session, original: &CommandLine, candidate: &Candidate) -> Res
         Followed::ToAHostFailure => {
             StandIns::new(Role::OF_DEVICE_LINKS)?.start(session, &mut original.command())?
         }
+        Followed::ToAStockLink(undone) => {
+            StandIns::new(Role::OF_OFFLOADING)?.run_foreseeing(session, &mut original.command(), undone)?
+        }
         Followed::No => {
             let roles = if candidate.direct { Role::OF_DIRECT_LINKS } else { Role::OF_OFFLOADING };
             StandIns::new(roles)?.run(session, &mut original.command(), candidate.certain)?

@@ -46,7 +46,7 @@ fn a_node_is_a_flag_only_in_the_list_of_flags() {
     // LLVM numbers the nodes in the order of their lists, so each order hides the flag from one end.
     for module in [version_5("", rest), version_5("", "") + rest] {
         shop.write("k.ll", module);
-        shop.device_link("k.ll --arch gfx906 -o out").assert_route("split");
+        assert_has(&shop.device_link("k.ll --arch gfx906 -o out").assert_route("whole").reason, &["!notes"]);
         const EI_ABIVERSION: usize = 8;
         assert_eq!(shop.read("out")[EI_ABIVERSION], 5 - 2);
     }

@@ -13,7 +13,7 @@ impl Workshop {
     pub fn wrap(&mut self, program: &str) {
         let real = llvm_tool(19, "clang").with_file_name("");
         fs::create_dir(self.path("site")).unwrap();
-        for name in ["clang", "ld.lld", "llvm-as", "llvm-dis", "llvm-link", "opt"] {
+        for name in ["clang", "ld.lld", "llvm-as", "llvm-dis", "llvm-link", "llvm-objcopy", "opt"] {
             if name != program {
                 symlink(real.join(name), self.path("site").join(name)).unwrap();
             }

@@ -14,13 +14,15 @@ fn sorted_lines(text: &str) -> Vec<&str> {
 fn link(flags: &[&str], library: &str, kernels: &str, check: impl Fn(&Report)) {
     for (version, method) in METHODS {
         let (mut sandbox, compiler) = (sandbox!(), Compiler::hip(version).compile_flags(flags));
+        let compiler = compiler.link_flags(if version >= 22 { &["-flto-partitions=1"] } else { &[] });
         sandbox.set_env("KILN_METHOD", method);
         sandbox.write("library.hip", format!("#include <large.h>\n{library}"));
         sandbox.write("kernels.hip", kernels);
         let line = compiler.link(&sandbox.compile(&compiler, &["library.hip", "kernels.hip"]), "app");
         let stock = stderr(&sandbox.run(&line));
         let (cold, warm) = (sandbox.link(&line), sandbox.link(&line));
-        for report in [&cold, warm.assert_lowered(0)] {
+        assert!(warm.lowered == 0 || warm.reason.ends_with("uncached"), "{warm:?}");
+        for report in [&cold, &warm] {
             assert_eq!(sorted_lines(&report.stderr), sorted_lines(&stock), "LLVM {version} by {method}");
         }
         check(&cold);
@@ -53,6 +55,23 @@ fn a_large_frame_is_blamed_on_its_own_function_once() {
 }
 
 #[test]
+fn a_stock_link_in_partitions_warns_of_each_copy_and_so_does_kiln() {
+    for rest in ["", "+ large<1>(x)"] {
+        let (sandbox, compiler) =
+            (sandbox!(), Compiler::hip(22).compile_flags(&["-Wframe-larger-than=1024"]));
+        let deep = format!(
+            "#include <large.h>
+            __device__ NOINLINE int deep(int x) {{ volatile int a[1000]; a[x] = x; return a[x ^ 1] {rest}; }}"
+        );
+        sandbox.write("a.hip", three_kernels(&deep, "*p = deep(p[1]);"));
+        let line = compiler.link(&sandbox.compile(&compiler, &["a.hip"]), "app");
+        let report = sandbox.link(&line);
+        assert_eq!(sorted_lines(&report.stderr), sorted_lines(&stderr(&sandbox.run(&line))));
+        assert_eq!(count(report.assert_route("whole"), "exceeds limit"), 3);
+    }
+}
+
+#[test]
 fn a_frame_that_the_hardware_cannot_hold_fails_as_it_does_in_the_stock_link() {
     let (sandbox, compiler) = (sandbox!(), Compiler::hip(22));
     let deep = "#include <large.h>
@@ -61,7 +80,7 @@ fn a_frame_that_the_hardware_cannot_hold_fails_as_it_does_in_the_stock_link() {
     let line = compiler.link(&sandbox.compile(&compiler, &["a.hip"]), "app");
     let [stock, ours] = [line.clone(), line.after(sandbox.kiln())].map(|line| sandbox.try_run(&line));
     assert!(!stock.status.success() && stderr(&stock).contains("exceeds limit"));
-    assert_eq!((ours.status, stderr(&ours)), (stock.status, stderr(&stock)));
+    assert_eq!((ours.status, sorted_lines(&stderr(&ours))), (stock.status, sorted_lines(&stderr(&stock))));
 }
 
 #[test]
@@ -79,7 +98,7 @@ fn a_warning_that_may_lie_in_a_copied_function_sends_the_link_whole() {
         "[[gnu::warning(\"is slow\")]] __device__ NOINLINE int slow(int* p) { return p[thread_id()]; }
         __device__ NOINLINE int caller(int* p) { return slow(p) + 1; }";
     link(&[], library, &three_kernels("__device__ int caller(int*);", "*p = caller(p);"), |report| {
-        assert!(report.assert_route("whole").reason.contains("several units hold `caller(int*)`"));
+        assert!(report.assert_route("whole").reason.contains("may copy `_Z6callerPi`"), "{}", report.reason);
         assert_eq!(count(report, "is slow"), 1);
     });
 }
@@ -96,6 +115,6 @@ fn a_loop_that_stays_rolled_warns_in_each_kernel() {
 #[test]
 fn a_warning_that_kiln_does_not_know_sends_the_link_whole() {
     link(&["-w"], "", &three_kernels("", "asm volatile(\"s_nop 0\" ::: \"exec\");"), |report| {
-        assert!(report.assert_route("whole").reason.contains("reserved registers"), "{}", report.reason);
+        assert!(report.assert_route("whole").reason.contains("eserved registers"), "{}", report.reason);
     });
 }

@@ -47,12 +47,13 @@ fn stock_links_take_turns_as_they_would_without_kiln() {
     let body = format!("mkdir busy && sleep 1 && rmdir busy && exec {} \"$@\"", lld.display());
     std::fs::create_dir(sandbox.path("bin")).unwrap();
     let lonely = script(&sandbox, "bin/ld.lld", &body);
-    let body = format!("exec {} {} \"$@\"", sandbox.kiln().words[0].display(), lonely.display());
+    let kiln = sandbox.kiln().words.remove(0);
+    let body = format!("KILN_JOBS=$JOBS exec {} {} \"$@\"", kiln.display(), lonely.display());
     let linker = format!("-Wl,--device-compiler=--ld-path={}", script(&sandbox, "linker", &body).display());
     let link = hip.link(&OBJECTS, "app").arg(linker);
 
     sandbox.link(&link.clone().args(["-Xoffload-linker", "-Map=/dev/null"])).assert_route("whole");
-    let broken = link.env("KILN_STRICT", "0").env("KILN_DIR", sandbox.path("main.o/not a folder"));
+    let broken = link.env("KILN_STRICT", "0").env("JOBS", "no number");
     sandbox.link(&broken).assert_route("fallback");
 }
 

@@ -157,10 +157,11 @@ fn a_direct_link_for_the_gpu() {
         let sandbox = freestanding(version);
         let link = |output| direct(version).args(["main.o", "-L.", "-llaw", "-o", output]);
         assert_fails_like_stock(&sandbox, &direct(version).args(["main.o", "-o", "app"]), "symbol: law");
-        sandbox.run(&link("stock"));
+        sandbox.run(&link("stock").arg("-Wl,--dependency-file=stock.d"));
         sandbox.link(&link("app").arg("-Wl,--dependency-file=app.d")).assert_route("split");
         assert_same_kernels(&sandbox);
-        assert!(text(&sandbox, "app.d").starts_with("app: \\\n  main.o \\\n  ./liblaw.a\n"));
+        let words = |name| Vec::from_iter(text(&sandbox, name).split_whitespace().skip(1).map(String::from));
+        assert_eq!(words("app.d"), words("stock.d"));
     }
 }
 
@@ -220,7 +221,7 @@ fn assembly_that_includes_a_file_is_never_cached() {
     // One path means the same file in a job's folder, and the other means none.
     for path in [sandbox.path("table.bin"), "table.bin".into()] {
         let assembly =
-            format!(r#".section .rodata; .globl table; table: .incbin \"{}\"; .text"#, path.display());
+            format!(r#".section .rodata\n.globl table\ntable: .incbin \"{}\"\n.text"#, path.display());
         sandbox.write("table.c", format!("__asm__(\"{assembly}\");"));
         sandbox.write("table.bin", "");
         sandbox.run(&direct(19).args(["-c", "table.c"]));

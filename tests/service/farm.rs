@@ -5,14 +5,16 @@ mod throughput;
 
 use std::net::TcpListener;
 
+use clap::Parser;
 use kiln_connection::{Connection, ConnectionError};
+use kiln_daemon::{DaemonOptions, EmbeddedDaemon};
 use kiln_harness::{Compiler, Sandbox, cuda_path, llvm_tool, sandbox, stderr, wait_until};
-use kiln_job::Method;
+use kiln_job::{Action, Content, Job, Method, Step, Tool};
 use kiln_link::{LinkOutcome, Route, Split};
 use rustix::process::Signal;
 
 use crate::hook::Gate;
-use crate::rig::{Farm, Program, command_for, config, llvm, source, wait_until_gone};
+use crate::rig::{Farm, Program, Service, command_for, config, llvm, source, wait_until_gone, worker_line};
 
 /// Links through `kiln`, whose own machine must do the work. Returns what it says about that.
 fn declined(farm: &Farm, home: &Sandbox, program: &Program, extra: &[&str]) -> String {
@@ -89,18 +91,25 @@ fn a_forbidden_option_is_named_and_the_build_goes_on() {
     assert!(said.contains("workers do not allow `-max-jump-table-size=9`"), "{said}");
 }
 
-#[test]
-fn a_job_cannot_read_the_workers_files() {
-    let (farm, home) = (Farm::start(&[]), sandbox!());
-    let worker = farm.worker(&llvm(), &[]);
-    let file = farm.sandbox.write("private", "only this machine has this text.");
+/// No link has such a job, so it is handed to the daemon's executor itself.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_job_cannot_read_the_workers_files() {
+    let sandbox = sandbox!();
+    let options = DaemonOptions::try_parse_from(["kilnd", "--listen", "127.0.0.1:0"]).unwrap();
+    let daemon = EmbeddedDaemon::start(config(&sandbox, &[]), options).await.unwrap();
+    let mut worker = Service::start(&sandbox, &worker_line(&format!("http://{}", daemon.address), &llvm()));
+    worker.logged("connected");
+    wait_until("the worker to join", || daemon.has_workers());
+
+    let file = sandbox.write("private", "only this machine has this text.");
     let text = source(0, 1, 0) + &format!("module asm \".incbin \\22{}\\22\"", file.display());
-    let program = Program::new(&home, &llvm(), &text);
-    if worker.log().contains("no Landlock") {
-        assert_eq!(program.link(&farm.remote(&home)), program.stock(&home));
-    } else {
-        assert!(declined(&farm, &home, &program, &[]).contains("Could not find incbin file"));
-        assert_eq!(home.read("out"), program.stock(&home));
+    let program = Program::new(&sandbox, &llvm(), &text);
+    let bitcode = Content::in_memory(program.contents.into_values().next().unwrap());
+    let link = Step::new(Tool::Lld, ["-shared", "-plugin-opt=mcpu=gfx90a", "a.o", "-o", "out"]);
+    let job = Job::single(&program.link.toolchain, Action::Programs(vec![link]), "a.o", bitcode, "out");
+    match daemon.execute(job).await {
+        Ok(outcome) => assert!(worker.log().contains("no Landlock"), "{outcome:?}"),
+        Err(error) => assert!(error.to_string().contains("Could not find incbin file"), "{error}"),
     }
 }
 

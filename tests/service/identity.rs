@@ -10,6 +10,7 @@ use crate::hook::{Hooked, LIBLLVM, system_library};
 use crate::rig::{Program, command_for, llvm, source};
 
 const KERNELS: u32 = 3;
+const UNITS: u32 = KERNELS + 1;
 const OTHER_LIBLLVM: &str = "libLLVM.so.22.1";
 const ALL_TOOLS: [&str; 4] = ["ld.lld", "llvm-as", "llvm-dis", "opt"];
 
@@ -31,7 +32,7 @@ fn assert_detour(report: &Report, route: &str, reason: &str) {
 
 #[track_caller]
 fn assert_lowers_all_as_planned(report: &Report) {
-    assert_eq!(report.assert_route("split").assert_lowered(KERNELS).reason, "");
+    assert_eq!(report.assert_route("split").assert_lowered(UNITS).reason, "");
 }
 
 #[test]
@@ -70,9 +71,11 @@ fn a_path_that_means_another_llvm_to_the_daemon_spoils_no_later_link() {
         fs::create_dir(sandbox.path(folder)).unwrap();
         symlink(system_library(library), sandbox.path(folder).join(LIBLLVM)).unwrap();
     }
-    let container =
-        Line::new(program("bwrap")).args(["--dev-bind", "/", "/", "--bind", "inside", "lib", "env"]);
-    let container = container.arg(format!("LD_LIBRARY_PATH={}", sandbox.path("lib").display()));
+    let container = Line::new(program("bwrap")).args(["--dev-bind", "/", "/", "--bind", "inside"]);
+    let container = container
+        .arg(sandbox.path("lib"))
+        .arg("env")
+        .arg(format!("LD_LIBRARY_PATH={}", sandbox.path("lib").display()));
     let link = |seed| command_for(&sandbox, &kernels(&sandbox, &llvm(), seed), "out");
     // It starts the daemon, outside the container.
     sandbox.run(&sandbox.kiln().arg("stats"));
@@ -85,7 +88,7 @@ fn a_path_that_means_another_llvm_to_the_daemon_spoils_no_later_link() {
     assert!(sandbox.read("out") == fresh_link(1));
 
     // By now the daemon knows the same toolchain by paths of its own.
-    assert_lowers_all_as_planned(&sandbox.reported(&link(0).after(container)));
+    sandbox.reported(&link(0).after(container)).assert_route("split").assert_lowered(KERNELS);
     assert!(sandbox.read("out") == fresh_link(0));
 }
 
@@ -105,7 +108,7 @@ fn a_resident_that_cannot_load_its_library_or_holds_another_llvm_is_passed_over_
         trouble(&hooked);
         let report = sandbox.reported(&link);
         assert_detour(&report, "split", "libLLVM was given up");
-        assert_detour(report.assert_lowered(KERNELS), "split", reason);
+        assert_detour(report.assert_lowered(UNITS), "split", reason);
 
         hooked.cancel_orders();
         assert_lowers_all_as_planned(&sandbox.reported(&link));

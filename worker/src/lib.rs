@@ -4,7 +4,8 @@
 //! user's build asks for. A farm's runs only its configured toolchains, with allowed options, in a
 //! sandbox, under limits.
 //!
-//! Invariants:
+//! # Invariants
+//!
 //! - A result comes from the files that its toolchain's identity describes: that is checked before
 //!   and after each job, and against what a resident process has really mapped.
 //! - A job sees `PATH`, `TMPDIR`, its toolchain's `LD_LIBRARY_PATH`, and none of the worker's variables.

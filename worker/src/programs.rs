@@ -55,7 +55,11 @@ pub async fn run(
         };
         let outputs = match failure {
             None => Ok(names.iter().map(read).collect::<Result<_, _>>()?),
-            Some(status) => Err(status),
+            Some(status) => {
+                // On a full disk the tool could not even say so.
+                fs::write(place.folder.path().join(".room"), "?")?;
+                Err(status)
+            }
         };
         Ok(Verdict { outputs, diagnostics: place.take_log()? })
     };

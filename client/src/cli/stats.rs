@@ -114,7 +114,7 @@ fn to_text(stats: &StatsReply) -> Result<String> {
         let mut kinds = counters.reasons_for(route);
         kinds.sort_by_key(|&(_, times)| Reverse(times));
         if !kinds.is_empty() {
-            writeln!(out, "\nReasons for {name}, with the latest of each kind:")?;
+            writeln!(out, "\nReasons for {name}:")?;
         }
         for (reason, times) in kinds {
             writeln!(out, "{times:>6}  {}", text::reason(&reason))?;

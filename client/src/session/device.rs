@@ -69,6 +69,12 @@ impl Done {
     }
 }
 
+impl From<Local> for Undone {
+    fn from(Local { target, detours, .. }: Local) -> Self {
+        Self { target, detours, failure: None }
+    }
+}
+
 impl Undone {
     /// For a link that the daemon was never asked for.
     pub fn refused(target: TargetId, reason: Reason) -> Self {

@@ -10,7 +10,7 @@ use kiln_process::{self as process, Exit};
 use kiln_reason::Reason;
 use tempfile::TempDir;
 
-use crate::session::{self, Session};
+use crate::session::{self, Session, Undone};
 
 pub struct StandIns(TempDir);
 
@@ -48,5 +48,14 @@ impl StandIns {
         }
         session.passed_through(Reason::StandInNeverRan);
         Ok(exit)
+    }
+
+    /// Runs a command that is known to need the stock linker. `-B` can lead the driver past the stand-ins.
+    pub fn run_foreseeing(self, session: &Session, command: &mut Command, undone: Undone) -> Result<Exit> {
+        let exit = self.start(session, command)?;
+        if session.collect_accounts(self.0.path()) {
+            return Ok(exit);
+        }
+        session.leave_to_stock(undone, || Ok(exit))
     }
 }

@@ -2,7 +2,7 @@
 using Buffer = __attribute__((address_space(1))) int*;
 
 EXPORTED int callback(int x) {
-  asm volatile("v_mov_b32 v100, 0" ::: "v100");
+  asm volatile("v_mov_b32 v60, 0" ::: "v60");
   return x + 100;
 }
 EXPORTED int (*address_of_callback)(int);

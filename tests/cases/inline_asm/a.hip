@@ -3,7 +3,7 @@ __device__ int named_only_in_asm = 321;
 }
 
 __device__ NOINLINE int high_registers(int x) {
-  asm volatile("v_mov_b32 v100, %0\n v_add_u32 %0, 7, v100" : "+v"(x) : : "v100");
+  asm volatile("v_mov_b32 v60, %0\n v_add_u32 %0, 7, v60" : "+v"(x) : : "v60");
   return x;
 }
 

@@ -50,9 +50,8 @@ pub async fn link(
             return Ok(LinkOutcome::Failed(LinkFailure { exit_code, diagnostics, detours, reproducer }));
         }
     };
-    let shown = with_file_names(link, success.diagnostics.clone());
-    if [OUTPUT, STAGED_ARCHIVE].iter().any(|name| String::from_utf8_lossy(&shown).contains(name)) {
-        detours.push(GivenUp::Cache, Reason::WarningNamesPlace);
+    if let Err(reason) = check_diagnostics(&with_file_names(link, success.diagnostics.clone())) {
+        detours.push(GivenUp::Cache, reason);
         return Ok(LinkOutcome::Declined(detours));
     }
 
@@ -102,6 +101,17 @@ fn check_assembly(link: &DeviceLink, contents: &[Bytes]) -> Result<(), Reason> {
         }
     }
     Ok(())
+}
+
+/// A job's two streams come as one, and a linker prints its notes on standard output.
+fn check_diagnostics(shown: &[u8]) -> Result<(), Reason> {
+    let shown = String::from_utf8_lossy(shown);
+    if [OUTPUT, STAGED_ARCHIVE].iter().any(|name| shown.contains(name)) {
+        return Err(Reason::WarningNamesPlace);
+    }
+    let is_of_warning = |line: &&str| line.is_empty() || line.contains("warning") || line.starts_with(">>> ");
+    let other = shown.lines().find(|line| !is_of_warning(line));
+    other.map_or(Ok(()), |line| Err(Reason::LinkerPrints { line: format!("{line:.200}") }))
 }
 
 /// Files go by number, so that the job's key doesn't hold their paths.

@@ -83,7 +83,9 @@ impl<'a> Question<'a> {
         else {
             return Ok((None, result));
         };
-        remember(self, started, &plan, configuration.files);
+        if !configuration.has_pipe {
+            remember(self, started, &plan, configuration.files);
+        }
         Ok((Some(plan), result))
     }
 }
@@ -155,17 +157,23 @@ fn remember(
 struct Configuration {
     files: BTreeSet<PathBuf>,
     words: Vec<OsString>,
+    /// The driver has drained it, so the plan is all that is left of its words.
+    has_pipe: bool,
 }
 
 impl Configuration {
-    /// `None` if one is not a plain file.
+    /// `None` if one can't be read.
     fn read(named: &[OsString]) -> Option<Self> {
         let (mut read, mut unread) = (Self::default(), Vec::from_iter(named.iter().map(PathBuf::from)));
         while let Some(file) = unread.pop() {
             if !read.files.insert(file.clone()) {
                 continue;
             }
-            let text = fs::read_to_string(file.is_file().then_some(&file)?).ok()?;
+            if !file.metadata().ok()?.is_file() {
+                read.has_pipe = true;
+                continue;
+            }
+            let text = fs::read_to_string(&file).ok()?;
             let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
             for word in lines.flat_map(|line| response_file::split(line.as_bytes())) {
                 match word.after("@").or_else(|| word.after("--config=")) {

@@ -1,7 +1,8 @@
 //! Jobs, and the two interfaces between the link pipeline and everything that does I/O for it:
 //! an [`Executor`] runs jobs and a [`Cache`] remembers results.
 //!
-//! Invariants:
+//! # Invariants
+//!
 //! - A job is a pure function of its key, which covers the tools that the job uses and no others.
 //! - Nothing here names a path, so equal work has equal keys on every machine.
 //! - A [`ToolchainId`] is computed in the same way by every release.

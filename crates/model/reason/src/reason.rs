@@ -27,6 +27,7 @@ reasons! {
     NotBitcode { file: String } => "{file} is not bitcode that the toolchain can read",
     AssemblyMayReadFile { file: String, directive: String } =>
         "the assembly in {file} has `{directive}`, which may read a file",
+    LinkerPrints { line: String } => "the linker prints more than warnings: {line}",
     WarningNamesPlace => "a warning names the output, or a place in an archive",
 
     // A linker wrapper that does its own LTO.
@@ -114,7 +115,7 @@ reasons! {
     // Warnings.
     UnknownWarning { warning: String } => "kiln can't be sure that the stock link says this too: {warning}",
     WarningInCopies { function: Symbol } =>
-        "kiln can't tell how often the stock link warns, since several units hold `{function}`",
+        "kiln can't tell how often the stock link warns, since it or kiln may copy `{function}`",
 
     // A job.
     CompilerFailed { unit: Symbol, error: String } => "the compiler failed on `{unit}`: {error}",

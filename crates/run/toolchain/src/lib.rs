@@ -4,7 +4,8 @@
 //! the same toolchain when its programs, and the LLVM libraries that those load, have the same
 //! bytes, wherever they are installed.
 //!
-//! Invariants:
+//! # Invariants
+//!
 //! - A [`Toolchain`] holds only programs that do their own work. A wrapper has no identity.
 //! - Its libraries are found in the very environment that its jobs get.
 //! - Its paths mean its identity only where and while [`Toolchain::confirmed`] says so.
