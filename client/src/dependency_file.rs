@@ -43,7 +43,7 @@ impl DependencyFile {
         for name in
             dependencies.into_iter().map(|path| escape(&path)).filter(|name| seen.insert(name.clone()))
         {
-            rule.extend([b" \\\n  ", &name[..]].concat());
+            rule.extend([b" \\\n ", &name[..]].concat());
             empty_rules.extend([b"\n", &name[..], b":\n"].concat());
         }
         fs::write(&self.0, [&rule[..], b"\n", &empty_rules].concat())

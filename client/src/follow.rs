@@ -137,12 +137,17 @@ fn report_failure(driver: &CommandLine, exit: Exit) -> Exit {
     let sample = command.stdin(Stdio::null()).output().map(|output| output.stderr).unwrap_or_default();
     let sample = String::from_utf8_lossy(&sample);
     let template = sample.lines().find(|line| line.contains("no input files"));
+    let report = |message: String| {
+        let line = template.unwrap_or("clang: error: no input files").replace("no input files", &message);
+        process::show(format!("{line}\n").as_bytes());
+    };
     let (how, code) = match exit {
         Exit::Code(code) => (format!("with exit code {code}"), code),
-        Exit::Signal(_) => ("due to signal".to_owned(), 1),
+        Exit::Signal(number) => {
+            report(format!("unable to execute command: {}", process::describe_signal(number)));
+            ("due to signal".to_owned(), 1)
+        }
     };
-    let message = format!("linker command failed {how} (use -v to see invocation)");
-    let line = template.unwrap_or("clang: error: no input files").replace("no input files", &message);
-    process::show(format!("{line}\n").as_bytes());
+    report(format!("linker command failed {how} (use -v to see invocation)"));
     Exit::Code(code)
 }

@@ -131,7 +131,8 @@ impl Comparison<'_> {
                 None => Ok(()),
             };
         }
-        for view in [Normaliser::text, Normaliser::without_numbers] {
+        let strictest = if part == "stderr" { Normaliser::messages } else { Normaliser::text };
+        for view in [strictest, Normaliser::without_numbers] {
             let (expected, found) =
                 (view(&self.judge.normaliser, &stock), view(&self.judge.normaliser, &ours));
             if expected == found {

@@ -40,7 +40,7 @@ const LINES_FOR_SHARES: u64 = 300;
 #[derive(Default)]
 struct Tally {
     classes: BTreeMap<Kind, BTreeMap<String, u64>>,
-    differences: BTreeMap<u64, String>,
+    differences: usize,
 }
 
 impl Tally {
@@ -94,14 +94,13 @@ fn try_line(seed: u64, sandbox: &Sandbox, shapes: &Shapes, judge: &Judge, tally:
         .or_default()
         .entry(verdict.class.clone())
         .or_default() += 1;
-    if verdict.difference.is_some() && tally.lock().unwrap().differences.len() < MOST_SHORTENED {
+    if verdict.difference.is_some() && tally.lock().unwrap().differences < MOST_SHORTENED {
         shorten(judge, inputs, &mut draw, &mut verdict);
     }
-    tally
-        .lock()
-        .unwrap()
-        .differences
-        .extend(describe(seed, inputs, &draw, &verdict).map(|text| (seed, text)));
+    if let Some(difference) = describe(seed, inputs, &draw, &verdict) {
+        println!("{difference}");
+        tally.lock().unwrap().differences += 1;
+    }
 }
 
 /// A daemon that a drawn line started would have that line's short-lived `TMPDIR`.
@@ -142,10 +141,9 @@ fn kiln_does_what_the_stock_link_does() {
     });
 
     let tally: Tally = tally.into_inner().unwrap();
-    tally.differences.values().for_each(|difference| println!("{difference}"));
     tally.classes.iter().for_each(|(kind, classes)| println!("{kind:?}: {classes:?}"));
     println!("{lines} lines: {:?}", LEAST_SHARES.map(|(class, _)| (class, tally.count(class))));
-    assert!(tally.differences.is_empty(), "{} of {lines} lines differ", tally.differences.len());
+    assert!(tally.differences == 0, "{} of {lines} lines differ", tally.differences);
     if lines >= LINES_FOR_SHARES {
         for (class, share) in LEAST_SHARES {
             assert!(tally.count(class) > lines * share / 100, "too few lines are {class}");

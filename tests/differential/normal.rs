@@ -15,6 +15,11 @@ impl Normaliser {
         let rules = [
             // kiln's messages name the user's object, where stock's name the driver's copy of it.
             (format!(r"{temporary}/(a|b|c|d|w|odd 'b')-[\w:+-]*-[0-9a-f]{{6}}\.(o|bc)\b"), "$1.o"),
+            // `-v` shows the stand-ins that the driver starts.
+            (
+                r#"[^\s"]*/((ld\.)?lld|clang-(linker-wrapper|nvlink-wrapper|offload-bundler))(["\s])"#.into(),
+                "$1$4",
+            ),
             (format!(r"{temporary}/"), "TMP/"),
             (r"-[0-9a-f]{6}\b".into(), "-XXXXXX"),
             (r"\.tmp[0-9a-f]{7}\b".into(), ".tmpXXXXXXX"),
@@ -36,12 +41,19 @@ impl Normaliser {
         self.rules.iter().fold(text, |text, (pattern, with)| pattern.replace_all(&text, *with).into_owned())
     }
 
+    /// lld's threads report in the order in which they finish.
+    pub fn messages(&self, bytes: &[u8]) -> String {
+        sorted(&self.text(bytes))
+    }
+
     /// For times and addresses, and lines that are sorted by them.
     pub fn without_numbers(&self, bytes: &[u8]) -> String {
-        let text = self.text(bytes);
-        let text = self.numbers.replace_all(&text, "#");
-        let mut lines: Vec<_> = text.lines().collect();
-        lines.sort_unstable();
-        lines.join("\n")
+        sorted(&self.numbers.replace_all(&self.text(bytes), "#"))
     }
+}
+
+fn sorted(text: &str) -> String {
+    let mut lines: Vec<_> = text.lines().collect();
+    lines.sort_unstable();
+    lines.join("\n")
 }

@@ -29,7 +29,7 @@ __attribute__((noinline)) DEVICE float discouraged(float x) { return x * 3; }
 // It shares nothing, so both links must give it the same instructions.
 KERNEL(alone, for (int i = 0; i < (int)p[0]; i++) p[i + 1] = p[i] / p[i + 2] + p[i] * 3)
 KERNEL(caller, *p = helper(*p) + counter++)
-#ifndef __AMDGCN__
+#if defined(__HIP__) || !defined(__AMDGCN__)
 int main() {}
 #endif
 #elif defined(PART_b)

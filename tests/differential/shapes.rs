@@ -104,9 +104,9 @@ impl Shape {
     pub fn frame(&self) -> (Vec<String>, Vec<String>) {
         if self.kind == Kind::Linker {
             let linker = llvm_tool(self.release, "ld.lld").display().to_string();
-            let words =
-                [&linker, "-m", "elf64_amdgpu", "--no-undefined", "-shared", "-plugin-opt=mcpu=gfx90a"];
-            return (words.map(Into::into).into(), Vec::new());
+            let emulation = ["-m", "elf64_amdgpu"].into_iter().filter(|_| self.release > 15);
+            let words = [&linker, "--no-undefined", "-shared", "-plugin-opt=mcpu=gfx90a"];
+            return (words.into_iter().chain(emulation).map(Into::into).collect(), Vec::new());
         }
         let compiler = self.compiler();
         let mut before: Vec<_> =

@@ -160,8 +160,7 @@ fn a_direct_link_for_the_gpu() {
         sandbox.run(&link("stock").arg("-Wl,--dependency-file=stock.d"));
         sandbox.link(&link("app").arg("-Wl,--dependency-file=app.d")).assert_route("split");
         assert_same_kernels(&sandbox);
-        let words = |name| Vec::from_iter(text(&sandbox, name).split_whitespace().skip(1).map(String::from));
-        assert_eq!(words("app.d"), words("stock.d"));
+        assert_eq!(text(&sandbox, "app.d"), text(&sandbox, "stock.d").replacen("stock", "app", 1));
     }
 }
 

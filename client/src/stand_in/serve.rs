@@ -80,8 +80,7 @@ fn link(session: &Session, linker: Linker, real: &CommandLine, line: &CommandLin
         let file = link.dependency_file.clone().map(DependencyFile);
         file.map_or(Ok(()), |file| file.write_as_lld(&link.output, &link.paths))
     };
-    match write_executable(&link.output, done.code_object()).map_err(Into::into).and_then(|()| list_inputs())
-    {
+    match write_output(&link.output, done.code_object()).map_err(Into::into).and_then(|()| list_inputs()) {
         Ok(()) => {
             session.accept(done, line.name());
             Ok(Exit::SUCCESS)
@@ -110,12 +109,15 @@ fn name_after_source(mut input: InputFile) -> InputFile {
 }
 
 /// Replaces the file at once, as lld does, so that a running program keeps the old one.
-fn write_executable(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+fn write_output(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     if path.exists() && !path.is_file() {
         return fs::write(path, bytes);
     }
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let file = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o777)).tempfile_in(folder)?;
+    // The others are bitcode, and the objects that `-r` makes.
+    let is_loadable = bytes.starts_with(b"\x7fELF") && bytes.get(16..18) != Some(&[1, 0]);
+    let permissions = fs::Permissions::from_mode(if is_loadable { 0o777 } else { 0o666 });
+    let file = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
     fs::write(file.path(), bytes)?;
     Ok(file.into_temp_path().persist(path)?)
 }

@@ -98,7 +98,8 @@ struct ArgumentMetadata<'a> {
 
 pub(crate) fn read(file: &File) -> Result<CodeObject, ReadError> {
     let version = u32::from(file.elf_header().e_ident.abi_version) + 2;
-    if version < 4 {
+    // What lld makes of no input states no version, and has nothing to misread.
+    if version < 4 && file.section_by_name(".text").is_some() {
         return Err(ReadError::Version(version));
     }
     let notes = metadata_notes(file)?;

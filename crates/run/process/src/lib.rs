@@ -64,6 +64,21 @@ impl From<ExitStatus> for Exit {
     }
 }
 
+/// In the C library's words, for the signals that end a compiler.
+pub fn describe_signal(number: i32) -> String {
+    match Signal::from_named_raw(number) {
+        Some(Signal::SEGV) => "Segmentation fault".into(),
+        Some(Signal::ABORT) => "Aborted".into(),
+        Some(Signal::KILL) => "Killed".into(),
+        Some(Signal::TERM) => "Terminated".into(),
+        Some(Signal::ILL) => "Illegal instruction".into(),
+        Some(Signal::TRAP) => "Trace/breakpoint trap".into(),
+        Some(Signal::BUS) => "Bus error".into(),
+        Some(Signal::FPE) => "Floating point exception".into(),
+        _ => format!("signal {number}"),
+    }
+}
+
 struct Leftovers {
     child: Option<Pid>,
     folders: Vec<PathBuf>,
