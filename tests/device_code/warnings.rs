@@ -55,7 +55,7 @@ fn a_large_frame_is_blamed_on_its_own_function_once() {
 }
 
 #[test]
-fn a_stock_link_in_partitions_warns_of_each_copy_and_so_does_kiln() {
+fn a_warning_that_the_stock_link_repeats_for_each_partition_comes_once() {
     for rest in ["", "+ large<1>(x)"] {
         let (sandbox, compiler) =
             (sandbox!(), Compiler::hip(22).compile_flags(&["-Wframe-larger-than=1024"]));
@@ -66,8 +66,8 @@ fn a_stock_link_in_partitions_warns_of_each_copy_and_so_does_kiln() {
         sandbox.write("a.hip", three_kernels(&deep, "*p = deep(p[1]);"));
         let line = compiler.link(&sandbox.compile(&compiler, &["a.hip"]), "app");
         let report = sandbox.link(&line);
-        assert_eq!(sorted_lines(&report.stderr), sorted_lines(&stderr(&sandbox.run(&line))));
-        assert_eq!(count(report.assert_route("whole"), "exceeds limit"), 3);
+        assert_eq!(report.stderr.repeat(3), stderr(&sandbox.run(&line)));
+        assert_eq!(count(report.assert_route("split"), "exceeds limit"), 1);
     }
 }
 

@@ -78,8 +78,7 @@ async fn attempt(
     way.function_units = units.plan.has_function_units();
 
     let objects = linking.stage("lower", &mut stages, backend.lower(&units, recipe, *way)).await?;
-    let warnings =
-        units.warnings(&objects, backend.known_warnings(), recipe).map_err(SplitError::Unsplittable)?;
+    let warnings = units.warnings(&objects, backend.known_warnings()).map_err(SplitError::Unsplittable)?;
     let join = async {
         let job = backend.join(&units, recipe, objects).await?;
         // What the linker objects to here, such as an undefined symbol, no other split would mend.

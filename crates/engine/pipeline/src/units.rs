@@ -9,7 +9,7 @@ use futures::TryStreamExt;
 use futures::stream::FuturesUnordered;
 use kiln_digest::{Digest, KeyBuilder};
 use kiln_job::{Content, Job, Source, Success};
-use kiln_link::{Linked, Progress, Recipe, Route, TargetReport, Timing, UnitReport};
+use kiln_link::{Linked, Progress, Route, TargetReport, Timing, UnitReport};
 use kiln_plan::{Input, Plan, PlanSettings, UnitId, UnitSource};
 use kiln_reason::{Detours, Reason};
 use rayon::prelude::*;
@@ -144,14 +144,9 @@ impl<'a> Units<'a> {
     }
 
     /// What the stock link would say of the code in `objects`.
-    pub(crate) fn warnings(
-        &self,
-        objects: &[Bytes],
-        also_known: &[&str],
-        recipe: &Recipe,
-    ) -> Result<Vec<u8>, Reason> {
+    pub(crate) fn warnings(&self, objects: &[Bytes], also_known: &[&str]) -> Result<Vec<u8>, Reason> {
         let diagnostics: Vec<_> = self.accounts().iter().map(|account| account.diagnostics.clone()).collect();
-        warnings::merge(&self.plan, &self.sources, &diagnostics, objects, also_known, recipe.is_partitioned)
+        warnings::merge(&self.plan, &self.sources, &diagnostics, objects, also_known)
     }
 
     /// `joined` is the result of the job that linked the units' objects.

@@ -5,7 +5,8 @@
 //! warning that several units give is either one warning, or one for each. It is one for each if no
 //! function that they share can be its cause.
 //!
-//! A stock link in partitions makes copies too, and each warns. kiln does not model how many there are.
+//! A stock link in partitions makes copies too, and repeats their warnings. The count here is that of one
+//! partition: the others depend on a search in the back end, and tell the user nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -31,7 +32,6 @@ pub fn merge(
     diagnostics: &[Vec<u8>],
     objects: &[Bytes],
     also_known: &[&str],
-    is_partitioned: bool,
 ) -> Result<Vec<u8>, Reason> {
     let texts: Vec<_> = diagnostics.iter().map(|text| String::from_utf8_lossy(text)).collect();
     let warnings: Vec<Vec<&str>> = texts.iter().map(|text| text.lines().collect()).collect();
@@ -42,17 +42,16 @@ pub fn merge(
     if warnings.iter().all(Vec::is_empty) {
         return Ok(Vec::new());
     }
-    let shared = shared_functions(plan, sources, objects, is_partitioned)?;
-    let lines = count(&warnings, &shared, &plan.callers_of_marked_functions(), is_partitioned)?;
+    let shared = shared_functions(plan, sources, objects)?;
+    let lines = count(&warnings, &shared, &plan.callers_of_marked_functions())?;
     Ok(lines.iter().flat_map(|&line| [line, "\n"]).collect::<String>().into_bytes())
 }
 
-/// The functions of which either link may have copies. One that was inlined is part of its callers.
+/// The functions that several units hold. One that was inlined is part of its callers.
 fn shared_functions(
     plan: &Plan,
     sources: &[UnitSource],
     objects: &[Bytes],
-    is_partitioned: bool,
 ) -> Result<BTreeMap<String, Holders>, Reason> {
     let mut holders: BTreeMap<String, Holders> = BTreeMap::new();
     for (unit, (source, object)) in sources.iter().zip(objects).enumerate() {
@@ -69,8 +68,7 @@ fn shared_functions(
     }
     // The others are the back end's own.
     let defined: BTreeSet<&str> = plan.all_ingredients().map(|ingredient| ingredient.symbol).collect();
-    let serves_others = |unit: UnitId| is_partitioned && plan.units[unit].function().is_some();
-    holders.retain(|name, units| (units.len() > 1 || serves_others(units[0])) && defined.contains(&**name));
+    holders.retain(|name, units| units.len() > 1 && defined.contains(&**name));
     Ok(holders)
 }
 
@@ -78,7 +76,6 @@ fn count<'a>(
     warnings: &[Vec<&'a str>],
     shared: &BTreeMap<String, Holders>,
     callers_of_marked: &BTreeSet<&str>,
-    is_partitioned: bool,
 ) -> Result<Vec<&'a str>, Reason> {
     let given =
         || warnings.iter().enumerate().flat_map(|(unit, lines)| lines.iter().map(move |&line| (unit, line)));
@@ -92,7 +89,7 @@ fn count<'a>(
         let all_give = |holders: &Holders| holders.iter().all(|unit| givers.contains(unit));
         let can_cause = |name: &str| !line.contains(MARKED_CALL) || callers_of_marked.contains(name);
         let doubt = match named_function(line).map(|name| shared.get_key_value(name)) {
-            Some(Some((_, holders))) if all_give(holders) && !is_partitioned => {
+            Some(Some((_, holders))) if all_give(holders) => {
                 speakers.insert(line, holders[0]);
                 None
             }
@@ -123,7 +120,7 @@ mod tests {
     /// The first two units hold `copied`.
     fn merged(warnings: &[&[&'static str]], callers: &[&str]) -> Result<Vec<&'static str>, Reason> {
         let warnings: Vec<_> = warnings.iter().map(|lines| lines.to_vec()).collect();
-        count(&warnings, &[("copied".into(), vec![0, 1])].into(), &callers.iter().copied().collect(), false)
+        count(&warnings, &[("copied".into(), vec![0, 1])].into(), &callers.iter().copied().collect())
     }
 
     fn unsure() -> Result<Vec<&'static str>, Reason> {

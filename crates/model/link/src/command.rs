@@ -193,7 +193,6 @@ impl CommandReader {
             Effect::Debug => self.recipe.debug = true,
             Effect::Llvm(carrier) => self.llvm_option(carrier, LlvmOption::new(value)),
             Effect::Shared => self.is_shared = true,
-            Effect::Partitions => self.recipe.is_partitioned = value != "1",
             Effect::Join | Effect::Emulation | Effect::StaticOnly(_) => {}
             Effect::WholeProgram | Effect::Level | Effect::CodegenLevel => {
                 self.keep_whole(Reason::OptionNeedsWholeProgram { option: option.spelling() })

@@ -17,8 +17,6 @@ pub struct Recipe {
     pub llvm_options: Vec<LlvmOption>,
     /// The machine code is made for a debugger.
     pub debug: bool,
-    /// The stock link generates its code in several parts, each with copies of what its kernels call.
-    pub is_partitioned: bool,
     pub product: Product,
     /// The user's options as they were, less those that pick inputs. A back end gives them to the
     /// linker in one of its jobs, so that it refuses, or warns of, what it would in the stock link.
@@ -66,7 +64,6 @@ impl Recipe {
             features: Vec::new(),
             llvm_options: Vec::new(),
             debug: false,
-            is_partitioned: false,
             product: Product::Object,
             linker_options: Vec::new(),
         }

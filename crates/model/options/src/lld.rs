@@ -31,8 +31,7 @@ pub const ROWS: &[Row] = &[
          -no-color-diagnostics",
     ),
     // They only choose how the stock link spreads its work.
-    (Effect::Join, "--threads= --thinlto-jobs=* -plugin-opt=jobs=*"),
-    (Effect::Partitions, "--lto-partitions=* -plugin-opt=lto-partitions=*"),
+    (Effect::Join, "--threads= --thinlto-jobs=* -plugin-opt=jobs=* --lto-partitions=* -plugin-opt=lto-partitions=*"),
     (
         Effect::WholeProgram,
         "-u_ -undefined= --undefined-glob= -e_ -entry= -h_ -soname= -z_ -z* -O_ -O0 -O1 -O2 -O3 -r -relocatable

@@ -26,8 +26,6 @@ pub enum Effect {
     Shared,
     /// Its value names the machine.
     Emulation,
-    /// Into how many parts the stock link cuts its code generation.
-    Partitions,
     Join,
 
     /// It changes only the output and the diagnostics, but may need the whole program to do so.
