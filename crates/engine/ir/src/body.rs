@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use crate::error::IndexError;
 use crate::known::{BUNDLES, keeps_address, precedes_address};
 use crate::lex::{Class, Token, split_brackets, split_list, tokens};
+use crate::line::orders_uses;
 use crate::template::{Builder, Scope};
 use crate::{Call, GlobalId, Origin, Parameter, Reference, Template, Use};
 
@@ -97,7 +98,8 @@ impl<'a> BodyReader<'a> {
     }
 
     pub fn line(&mut self, line: &'a str) -> Result<(), IndexError> {
-        self.instructions += u32::from(line.starts_with("  ") && !line.starts_with("   "));
+        self.instructions +=
+            u32::from(line.starts_with("  ") && !line.starts_with("   ") && !orders_uses(line));
         self.text(line)?;
         self.builder.text("\n");
         Ok(())

@@ -47,6 +47,12 @@ pub fn count_token(text: &str, wanted: &str) -> usize {
     lines_with(text, wanted).flat_map(tokens).filter(|token| token.text == wanted).count()
 }
 
+/// Whether the line gives the order of a value's uses, on which code generation depends.
+pub fn orders_uses(line: &str) -> bool {
+    let rest = line.trim_start().strip_prefix("uselistorder");
+    rest.is_some_and(|rest| rest.starts_with(' ') || rest.starts_with("_bb "))
+}
+
 /// What `"text"` or `!"text"` holds, still escaped.
 pub fn string(word: &str) -> Option<&str> {
     let token = tokens(word).next().filter(|token| token.class == Class::Quoted && token.text == word)?;

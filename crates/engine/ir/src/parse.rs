@@ -5,6 +5,7 @@ use rayon::prelude::*;
 
 use crate::error::IndexError;
 use crate::lex::{Class, split_brackets, split_list, tokens};
+use crate::line::orders_uses;
 use crate::read_global::{read_data, read_function};
 use crate::template::Scope;
 use crate::{GlobalId, Module, ModuleFlag, NamedMetadata, Node, NodeId, NodeKind, Use, content, mentions};
@@ -78,6 +79,8 @@ impl<'a> Outline<'a> {
             match (first.class, first.text) {
                 // Comdats are known by their members, and `^` starts a ThinLTO summary.
                 (Class::Comment, _) | (_, "^") => {}
+                // A global has other uses in each unit. The order of a local value's uses is in its body.
+                _ if orders_uses(line) => {}
                 (Class::Word, name) if name.starts_with('$') => {
                     if value()? != "comdat any" {
                         return Err(IndexError::unknown_entity(line));

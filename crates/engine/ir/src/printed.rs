@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use memchr::{memchr, memmem};
 
 use crate::lex::{Class, Token, split_words, tokens};
+use crate::line::orders_uses;
 
 pub struct Printed<'a> {
     /// Together they are the whole text, in order.
@@ -119,10 +120,10 @@ impl<'a> PrintedFunction<'a> {
 }
 
 impl<'a> Instruction<'a> {
-    /// `None` for a label, a debug record, or a later line of an instruction that has several.
+    /// `None` for a label, a debug record, an order of uses, or a later line of an instruction that has several.
     pub fn parse(line: &'a str) -> Option<Self> {
         let mut tokens = tokens(line);
-        let mut first = tokens.next().filter(|token| token.start == "  ".len())?;
+        let mut first = tokens.next().filter(|token| token.start == "  ".len() && !orders_uses(line))?;
         if first.class == Class::Local {
             first = tokens.nth(1)?;
         }

@@ -66,7 +66,8 @@ fn job(link: &DeviceLink, method: Method, file: &File) -> Job {
     let action = match method {
         Method::Library => Action::Library(LibraryTask::Disassemble),
         Method::Programs => {
-            Action::Programs(vec![Step::new(Tool::LlvmDis, ["module.bc", "-o", "module.ll"])])
+            let words = ["--preserve-ll-uselistorder", "module.bc", "-o", "module.ll"];
+            Action::Programs(vec![Step::new(Tool::LlvmDis, words)])
         }
     };
     Job::single(&link.toolchain, action, "module.bc", Content::Stored(file.digest), "module.ll")

@@ -52,7 +52,7 @@ pub const OUTPUT_LISTS: Patterns = &["llvm.ident", "llvm.commandline"];
 pub const COMMON_LISTS: Patterns = &["llvm.errno.tbaa", "opencl.*"];
 
 /// The optimiser may know these by name. See llvm/include/llvm/Frontend/OpenMP/OMPKinds.def.
-pub const LIBRARY_FUNCTIONS: Patterns = &[OPENMP_RUNTIME, "omp_*", "__llvm_*"];
+pub const LIBRARY_FUNCTIONS: Patterns = &[OPENMP_RUNTIME, "omp_*", "_ZN4ompx*", "__llvm_*"];
 
 /// Only in a program that has this module flag are the names below the OpenMP runtime's.
 pub const OPENMP_FLAG: &str = "openmp-device";

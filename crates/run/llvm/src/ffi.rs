@@ -6,7 +6,8 @@
 
 use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
-use std::os::unix::ffi::OsStrExt;
+use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::ptr::null_mut;
 
@@ -22,6 +23,10 @@ const CODE_MODEL_DEFAULT: c_uint = 0;
 const OBJECT_FILE: c_uint = 1;
 const SEVERITY_ERROR: c_uint = 0;
 const SEVERITY_WARNING: c_uint = 1;
+const PLAIN_STREAM: c_int = 0;
+
+/// Room for a `raw_fd_ostream`, which takes about 100 bytes.
+const STREAM_WORDS: usize = 64;
 
 macro_rules! functions {
     ($($name:ident: fn($($argument:ty),*) $(-> $result:ty)?;)*) => {
@@ -53,8 +58,6 @@ functions! {
     LLVMDisposeMemoryBuffer: fn(Handle);
     LLVMParseIRInContext: fn(Handle, Handle, *mut Handle, *mut Text) -> c_int;
     LLVMParseBitcodeInContext2: fn(Handle, Handle, *mut Handle) -> c_int;
-    LLVMWriteBitcodeToMemoryBuffer: fn(Handle) -> Handle;
-    LLVMPrintModuleToFile: fn(Handle, Text, *mut Text) -> c_int;
     LLVMDisposeModule: fn(Handle);
     LLVMGetTarget: fn(Handle) -> Text;
     LLVMGetTargetFromTriple: fn(Text, *mut Handle, *mut Text) -> c_int;
@@ -69,13 +72,10 @@ functions! {
     // `llvm::errs()` and `llvm::raw_ostream::SetBuffered()`.
     _ZN4llvm4errsEv: fn() -> Handle;
     _ZN4llvm11raw_ostream11SetBufferedEv: fn(Handle);
-}
-
-/// Whether a context keeps the names of local values.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Names {
-    Keep,
-    Discard,
+    // `llvm::raw_fd_ostream` and `llvm::Module::print`: the C interface prints no order of uses.
+    _ZN4llvm14raw_fd_ostreamC1EibbNS_11raw_ostream11OStreamKindE: fn(Handle, c_int, bool, bool, c_int);
+    _ZN4llvm14raw_fd_ostreamD1Ev: fn(Handle);
+    _ZNK4llvm6Module5printERNS_11raw_ostreamEPNS_24AssemblyAnnotationWriterEbb: fn(Handle, Handle, Handle, bool, bool);
 }
 
 impl Api {
@@ -102,12 +102,13 @@ impl Api {
         unsafe { (self._ZN4llvm11raw_ostream11SetBufferedEv)((self._ZN4llvm4errsEv)()) }
     }
 
-    pub fn context(&'static self, names: Names) -> Box<Context> {
+    /// Like the linker's, it drops the names of local values, which would show in kernels' metadata.
+    pub fn context(&'static self) -> Box<Context> {
         let handle = unsafe { (self.LLVMContextCreate)() };
         // Boxed, because LLVM keeps its address for the handler.
         let context = Box::new(Context { api: self, handle, failed: Cell::new(false) });
         unsafe {
-            (self.LLVMContextSetDiscardValueNames)(handle, (names == Names::Discard).into());
+            (self.LLVMContextSetDiscardValueNames)(handle, 1);
             (self.LLVMContextSetDiagnosticHandler)(
                 handle,
                 on_diagnostic,
@@ -174,10 +175,15 @@ extern "C" fn on_diagnostic(diagnostic: Handle, context: Handle) {
 impl Context {
     pub fn read_text(&self, text: &[u8]) -> Result<Module<'_>, Rejected> {
         let (mut handle, mut message) = (null_mut(), std::ptr::null());
-        // The parser frees the buffer.
-        match unsafe {
-            (self.api.LLVMParseIRInContext)(self.handle, self.api.buffer(text), &mut handle, &mut message)
-        } {
+        // The parser needs the names, and frees the buffer.
+        let status = unsafe {
+            (self.api.LLVMContextSetDiscardValueNames)(self.handle, 0);
+            let buffer = self.api.buffer(text);
+            let status = (self.api.LLVMParseIRInContext)(self.handle, buffer, &mut handle, &mut message);
+            (self.api.LLVMContextSetDiscardValueNames)(self.handle, 1);
+            status
+        };
+        match status {
             0 => Ok(Module { context: self, handle }),
             _ => Err(unsafe { self.api.reject_with(message) }),
         }
@@ -207,18 +213,21 @@ pub struct Module<'a> {
 }
 
 impl Module<'_> {
-    pub fn print(&self, path: &Path) -> Result<(), Rejected> {
-        let (api, path) = (self.context.api, c_string(path.as_os_str().as_bytes())?);
-        let mut message = std::ptr::null();
-        match unsafe { (api.LLVMPrintModuleToFile)(self.handle, path.as_ptr(), &mut message) } {
-            0 => Ok(()),
-            _ => Err(unsafe { api.reject_with(message) }),
+    /// With `uselistorder` lines.
+    pub fn print(&self, file: &File) {
+        let (api, mut room) = (self.context.api, [0u128; STREAM_WORDS]);
+        let stream: Handle = room.as_mut_ptr().cast();
+        let (open, close, print) = (
+            api._ZN4llvm14raw_fd_ostreamC1EibbNS_11raw_ostream11OStreamKindE,
+            api._ZN4llvm14raw_fd_ostreamD1Ev,
+            api._ZNK4llvm6Module5printERNS_11raw_ostreamEPNS_24AssemblyAnnotationWriterEbb,
+        );
+        // If a write failed, closing the stream ends the process.
+        unsafe {
+            open(stream, file.as_raw_fd(), false, false, PLAIN_STREAM);
+            print(self.handle, stream, null_mut(), true, false);
+            close(stream);
         }
-    }
-
-    pub fn bitcode(&self) -> Vec<u8> {
-        let api = self.context.api;
-        unsafe { api.take_buffer((api.LLVMWriteBitcodeToMemoryBuffer)(self.handle)) }
     }
 
     pub fn triple(&self) -> Vec<u8> {

@@ -16,12 +16,12 @@ mod marks;
 mod rejected;
 
 use std::collections::HashMap;
+use std::io::{self, Read, Seek};
 use std::path::Path;
-use std::{fs, io};
 
 use kiln_job::{LibraryTask, PRINT_CLOBBERS};
 
-use crate::ffi::{Api, Module, Names, TargetMachine};
+use crate::ffi::{Api, Module, TargetMachine};
 use crate::marks::marks_its_machine;
 pub use crate::rejected::Rejected;
 use crate::rejected::reject;
@@ -45,14 +45,11 @@ impl Llvm {
 
     pub fn run(&mut self, task: &LibraryTask, input: &[u8]) -> Result<Vec<u8>, Rejected> {
         match task {
-            LibraryTask::Disassemble => text(&self.api.context(Names::Keep).read_bitcode(input)?),
+            LibraryTask::Disassemble => text(&self.api.context().read_bitcode(input)?),
             LibraryTask::Lower { cpu, features, passes, codegen_level, options } => {
                 self.set_options(options)?;
-                // The linker reads bitcode and drops the names of values. Both show in its
-                // output, in the order of uses and in the names of kernels' arguments.
-                let bitcode = self.api.context(Names::Keep).read_text(input)?.bitcode();
-                let context = self.api.context(Names::Discard);
-                let module = context.read_bitcode(&bitcode)?;
+                let context = self.api.context();
+                let module = context.read_text(input)?;
 
                 let level = codegen_level.unwrap_or(2);
                 let key = (!marks_its_machine(input))
@@ -83,11 +80,13 @@ impl Llvm {
     }
 }
 
-/// LLVM prints to a file through a buffer, in about half the time that it takes to print to a string.
 fn text(module: &Module<'_>) -> Result<Vec<u8>, Rejected> {
-    let failed = |error: io::Error| reject(&error.to_string());
-    let folder = tempfile::tempdir().map_err(failed)?;
-    let path = folder.path().join("module.ll");
-    module.print(&path)?;
-    fs::read(path).map_err(failed)
+    let print = || -> io::Result<Vec<u8>> {
+        let (mut file, mut text) = (tempfile::tempfile()?, Vec::new());
+        module.print(&file);
+        file.rewind()?;
+        file.read_to_end(&mut text)?;
+        Ok(text)
+    };
+    print().map_err(|error| reject(&error.to_string()))
 }

@@ -38,7 +38,8 @@ impl Lowerer<'_> {
         let (action, output) = match (stage, self.recipe.product, self.method) {
             (Stage::Optimise, _, Method::Library) => (Action::Library(self.task(stage, llvm)), OPTIMISED),
             (Stage::Optimise, ..) => {
-                (Action::Programs(vec![self.opt(&llvm, &["-S", "-o", OPTIMISED])]), OPTIMISED)
+                let step = self.opt(&llvm, &["--preserve-ll-uselistorder", "-S", "-o", OPTIMISED]);
+                (Action::Programs(vec![step]), OPTIMISED)
             }
             (_, Product::Bitcode, _) => (Action::Programs(vec![self.opt(&llvm, &["-o", BITCODE])]), BITCODE),
             (_, _, Method::Library) => (Action::Library(self.task(stage, llvm)), OBJECT),

@@ -1,6 +1,7 @@
 //! Functions that do nothing, but take the registers and stack that a real one does.
 
 use foldhash::{HashMap, HashSet};
+use kiln_ir::line::orders_uses;
 use kiln_ir::{Instruction, Piece, Printed, PrintedFunction, split_words};
 use kiln_reason::Reason;
 use kiln_relocatable::Object;
@@ -162,7 +163,8 @@ impl Calibration {
                         None => text += function.text,
                     }
                 }
-                Piece::Other(other) => text += other,
+                // Stand-ins add uses of constants.
+                Piece::Other(other) => text.extend(other.split_inclusive('\n').filter(|line| !orders_uses(line))),
             }
         }
         text.extend(indirect.map(|usage| self.stand_in("hidden void @__indirect_callee() nounwind", usage)));
