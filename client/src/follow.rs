@@ -112,7 +112,7 @@ fn link_host(session: &Session, step: &CommandLine, files: &mut Files) -> Result
         process::remove_output(session.output());
     }
     // A final link drops the sections that hold device code. Any other would pass them on.
-    if !archives && !["-r", "--relocatable", "-i", "-Ur"].iter().any(|flag| step.has(flag)) {
+    if !archives && step.expanded().is_ok_and(|step| !step.links_partially()) {
         files.use_original_objects();
     }
     let (exit, printed) = process::run_quietly(files.prepare(step)?)?;

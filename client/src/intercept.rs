@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use kiln_command::{Candidate, CommandLine, Outer, Triage, plan_shows_everything, programs_named, triage};
 use kiln_process::{self as process, Exit};
+use kiln_reason::Reason;
 
 use crate::dependency_file::DependencyFile;
 use crate::follow::{self, Followed};
@@ -23,9 +24,9 @@ pub fn run(original: &CommandLine) -> ExitCode {
         return process::exec(&mut original.command());
     }
     match triage(original) {
-        Ok(Triage::NoLink(why)) => session::pass_through(&mut original.command(), why, None),
+        Ok(Triage::NoLink) => session::pass_through(&mut original.command(), Reason::LinksNothing, None),
         Ok(Triage::OtherLink(why, output)) => {
-            session::pass_through(&mut original.command(), why, output.as_deref())
+            session::pass_through(&mut original.command(), why, Some(&output))
         }
         Ok(Triage::Link(candidate)) => {
             let output = candidate.line.output().unwrap_or(Path::new("a.out"));

@@ -12,7 +12,7 @@ use kiln_harness::{Line, llvm_tool, sandbox};
 use kiln_ir::Module;
 use kiln_job::{Content, Manifest, Method};
 use kiln_link::{Passes, Product, Recipe};
-use kiln_plan::{Input, PlanSettings, TargetRules};
+use kiln_plan::{InputModule, PlanSettings, TargetRules};
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
 
 const PINNED_VERSION: u64 = 2;
@@ -35,7 +35,7 @@ fn text(module: &str) -> String {
 }
 
 fn units(rules: &'static TargetRules, function_units: bool, edit: impl Fn(String) -> String) -> Digest {
-    let input = |name: &str| Input {
+    let input = |name: &str| InputModule {
         name: name.into(),
         module: Module::index(name, edit(text(name)).as_bytes()).unwrap().into(),
         lazy: false,
@@ -59,7 +59,7 @@ fn jobs() -> Digest {
     for recipe in [&link, &compile, &before_link] {
         for method in [Method::Library, Method::Programs] {
             for stage in stages.into_iter().flatten().chain([Stage::Optimise]) {
-                let lowerer = Lowerer { toolchain: &toolchain, method, recipe };
+                let lowerer = Lowerer { toolchain: &toolchain, method, recipe, opt_features: &[] };
                 all.digest(lowerer.lower(stage, Content::in_memory("".into())).key());
             }
         }

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use kiln_harness::{stdout, succeed};
-use kiln_plan::{Input, KnownWords, Plan, PlanSettings, TargetRules};
+use kiln_plan::{InputModule, KnownWords, Plan, PlanSettings, TargetRules};
 use kiln_relocatable::Object;
 
 use crate::generator::{FIRST_LAZY_FILE, Generator, KERNEL_SECTION, KERNELS};
@@ -40,7 +40,7 @@ fn random_programs_print_the_same_when_split() {
     assert!(most_units > KERNELS, "no program was cut into more than {most_units} units");
 }
 
-fn compile(bench: &Workbench, files: &[String], level: &str) -> Vec<Input> {
+fn compile(bench: &Workbench, files: &[String], level: &str) -> Vec<InputModule> {
     let flags = [
         "-c",
         "-flto",

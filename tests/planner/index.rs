@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use kiln_ir::Module;
-use kiln_plan::{Input, PlanSettings};
+use kiln_plan::{InputModule, PlanSettings};
 
 use crate::workbench::{Workbench, input, seeds};
 
@@ -45,7 +45,7 @@ define amdgpu_kernel void @kernel(ptr %0, i32 %1) {
 !1 = !{i64 99}
 "#;
 
-fn unit_texts(inputs: &[Input], function_units: bool) -> Vec<String> {
+fn unit_texts(inputs: &[InputModule], function_units: bool) -> Vec<String> {
     let Ok(plan) = kiln_plan::plan(inputs, PlanSettings { function_units, rules: &kiln_amdgpu::RULES })
     else {
         return Vec::new();
@@ -83,9 +83,10 @@ fn damaged_text_is_refused_or_indexed_without_a_panic() {
         }
         match Module::index("a", &text) {
             Ok(module) => {
-                planned += unit_texts(&[Input { name: "a".into(), module: module.into(), lazy: false }], true)
-                    .len()
-                    .min(1)
+                planned +=
+                    unit_texts(&[InputModule { name: "a".into(), module: module.into(), lazy: false }], true)
+                        .len()
+                        .min(1)
             }
             Err(_) => refused += 1,
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use kiln_harness::{llvm_tool, succeed};
 use kiln_ir::Module;
 use kiln_job::{Action, Content, Job};
-use kiln_plan::Input;
+use kiln_plan::InputModule;
 use tempfile::TempDir;
 
 pub struct Workbench {
@@ -61,8 +61,8 @@ impl Workbench {
     }
 }
 
-pub fn input(name: &str, printed: &[u8], lazy: bool) -> Input {
-    Input { name: name.into(), module: Arc::new(Module::index(name, printed).unwrap()), lazy }
+pub fn input(name: &str, printed: &[u8], lazy: bool) -> InputModule {
+    InputModule { name: name.into(), module: Arc::new(Module::index(name, printed).unwrap()), lazy }
 }
 
 /// `KILN_TEST_SEEDS=N` runs N seeds in place of the few that CI does.

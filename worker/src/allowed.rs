@@ -6,6 +6,7 @@
 //! allowed option opens is among the job's own files.
 
 use kiln_job::{Action, LibraryTask};
+use kiln_options::llvm_effect;
 
 /// The programs' own options, less their dashes and values. A final `*` stands for any text.
 const OPTIONS: &str = "
@@ -25,7 +26,7 @@ const OPTIONS: &str = "
 const PLUGIN_OPTIONS: &str = "
     O0 O1 O2 O3 mcpu mattr lto-partitions thinlto jobs emit-llvm emit-asm obj-path disable-verify";
 
-/// LLVM's options, as `-mllvm` takes them.
+/// LLVM's options, as `-mllvm` takes them, besides those that kiln's table gives to units.
 const LLVM_OPTIONS: &str = "
     amdgpu-* amdhsa-* nvptx-* nvvm-* openmp-* attributor-* inline* unroll-* pragma-unroll-* vectorize-* slp-*
     enable-* disable-* force-* misched* sgpr-regalloc vgpr-regalloc greedy-* structurizecfg-* simplifycfg-*
@@ -89,7 +90,8 @@ fn is_plugin_option(word: &str) -> bool {
 }
 
 fn is_llvm_option(word: &str) -> bool {
-    word.starts_with('-') && is_listed(word.trim_start_matches('-'), LLVM_OPTIONS)
+    llvm_effect(word).acts_on_units()
+        || word.starts_with('-') && is_listed(word.trim_start_matches('-'), LLVM_OPTIONS)
 }
 
 fn is_listed(option: &str, list: &str) -> bool {
@@ -116,7 +118,7 @@ mod tests {
         check(
             "-m elf64_amdgpu --no-undefined -shared -plugin-opt=-amdgpu-internalize-symbols -plugin-opt=O3
              -plugin-opt=mcpu=gfx90a -plugin-opt=mattr=+xnack,-sramecc --lto-CGO3 --lto-partitions=8 -r
-             --lto-obj-path=unit.o -mllvm -print-regusage -u _Z1kv --whole-archive a.o -passes=lto<O3> -S
+             --lto-obj-path=unit.o -plugin-opt=-debugger-tune=gdb -mllvm -print-regusage -u _Z1kv --whole-archive a.o -passes=lto<O3> -S
              -mcpu=sm_90 --codegen-opt-level=3 -arch sm_90 -c -O3 -( archive-0.a -) -X -o out",
         )
         .unwrap();

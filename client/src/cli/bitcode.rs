@@ -13,7 +13,7 @@ use kiln_offload::response_file;
 use kiln_toolchain::Memory;
 
 use crate::session::{Session, Undone, Verdict};
-use kiln_command::Request;
+use kiln_command::LoadedLink;
 use kiln_digest::Digest;
 use kiln_link::{Argument, File, LinkCommand};
 use kiln_process::{self as process, Exit};
@@ -62,13 +62,13 @@ impl Linker for ThroughDaemon {
         self.config.llvm.clone()
     }
 
-    fn link(&self, requests: &[kiln_bitcode::Request], output: &Path) -> Result<Vec<Bytes>, Error> {
+    fn link(&self, requests: &[kiln_bitcode::PreparedLink], output: &Path) -> Result<Vec<Bytes>, Error> {
         let session = Session::new(self.config.clone(), output);
         let result = link(&session, requests).unwrap_or_else(|error| {
             if session.fall_back(Reason::KilnFailed { error: format!("{error:#}") }).failed() {
                 return Err(Error::Reported(1));
             }
-            requests.iter().map(kiln_bitcode::Request::run_directly).collect()
+            requests.iter().map(kiln_bitcode::PreparedLink::run_directly).collect()
         });
         let within_budgets =
             |objects: &Vec<Bytes>| objects.iter().all(|object| !session.check_budgets(object).failed());
@@ -80,7 +80,10 @@ impl Linker for ThroughDaemon {
 }
 
 /// The inner result is the toolchain's verdict.
-fn link(session: &Session, requests: &[kiln_bitcode::Request]) -> anyhow::Result<Result<Vec<Bytes>, Error>> {
+fn link(
+    session: &Session,
+    requests: &[kiln_bitcode::PreparedLink],
+) -> anyhow::Result<Result<Vec<Bytes>, Error>> {
     let (mut portables, mut refusals) = (Vec::new(), Vec::new());
     for request in requests {
         refusals.push(portable(request).map(|portable| portables.push(portable)).err());
@@ -110,7 +113,7 @@ fn link(session: &Session, requests: &[kiln_bitcode::Request]) -> anyhow::Result
     Ok(Ok(code_objects))
 }
 
-fn portable(request: &kiln_bitcode::Request) -> Result<Request, Reason> {
+fn portable(request: &kiln_bitcode::PreparedLink) -> Result<LoadedLink, Reason> {
     let mut arguments: Vec<_> =
         request.recipe.spelt_for(request.linker).into_iter().map(Argument::Word).collect();
     let mut contents = HashMap::new();
@@ -119,7 +122,7 @@ fn portable(request: &kiln_bitcode::Request) -> Result<Request, Reason> {
         contents.insert(digest, bitcode.clone());
         arguments.push(Argument::Input(File { name: name.clone(), digest }));
     }
-    Ok(Request {
+    Ok(LoadedLink {
         toolchain: request.toolchain.clone()?,
         target: request.target.clone(),
         command: LinkCommand::read(request.linker, &arguments)?,

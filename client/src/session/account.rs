@@ -77,12 +77,9 @@ impl Account {
     pub fn record(&self, output: &Path) -> LinkRecord {
         let of_targets = self.targets.iter().map(|(_, report)| (report.route, &report.detours));
         let routes = self.routes.iter().map(|(route, detours)| (*route, detours)).chain(of_targets);
-        let otherwise = if self.failed {
-            "the command failed before any device link"
-        } else {
-            "the driver plans no device link"
-        };
-        let otherwise = Detours::one(GivenUp::Kiln, Reason::NoDeviceLink { why: otherwise.into() });
+        let otherwise =
+            if self.failed { Reason::FailedBeforeDeviceLink } else { Reason::NoDeviceLinkPlanned };
+        let otherwise = Detours::one(GivenUp::Kiln, otherwise);
         let worst = routes.rev().max_by_key(|&(route, detours)| (route, !detours.is_empty()));
         let (route, detours) = worst.unwrap_or((Route::Passthrough, &otherwise));
         LinkRecord {

@@ -45,11 +45,10 @@ pub fn attempt(
 }
 
 /// Runs a command that has no device link. Kernels that were compiled into its `output` still have budgets.
-pub fn pass_through(command: &mut Command, why: &str, output: Option<&Path>) -> ExitCode {
+pub fn pass_through(command: &mut Command, reason: Reason, output: Option<&Path>) -> ExitCode {
     if Outer::get().is_some() {
         return process::exec(command);
     }
-    let reason = Reason::NoDeviceLink { why: why.into() };
     if let Some(output) = output
         && let Some(config) = Config::load().ok().filter(|config| !config.budgets.is_empty())
     {

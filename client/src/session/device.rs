@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use anyhow::{Result, anyhow, ensure};
 use bytes::Bytes;
-use kiln_command::{Local, Request};
+use kiln_command::{LoadedLink, Local};
 use kiln_connection::{Connection, LinkResult};
 use kiln_digest::Digest;
 use kiln_job::Method;
@@ -60,8 +60,9 @@ impl Answer {
 }
 
 impl Done {
-    pub fn has_warnings(&self) -> bool {
-        !self.linked.diagnostics.is_empty()
+    /// Whether the only warnings are a split link's, which are LLVM's own and one line each.
+    pub fn has_only_code_warnings(&self) -> bool {
+        self.linked.diagnostics.is_empty() || self.linked.report.route == Route::Split
     }
 
     pub fn code_object(&self) -> &[u8] {
@@ -92,7 +93,7 @@ impl Undone {
 
 impl Session {
     /// Does the links at once, and answers them in order. Nothing of them is shown yet.
-    pub fn link(&self, requests: &[Request]) -> Result<Vec<Answer>> {
+    pub fn link(&self, requests: &[LoadedLink]) -> Result<Vec<Answer>> {
         let mut answers = Vec::new();
         for batch in requests.chunk_by(|one, other| one.toolchain.id() == other.toolchain.id()) {
             let contents = batch.iter().flat_map(|request| request.contents.clone()).collect();
@@ -188,7 +189,7 @@ impl Session {
             .map_err(|error| anyhow!("{error}"))
     }
 
-    fn device_link(&self, request: &Request) -> DeviceLink {
+    fn device_link(&self, request: &LoadedLink) -> DeviceLink {
         let (toolchain, config) = (&request.toolchain, &self.config);
         DeviceLink {
             toolchain: toolchain.identity().clone(),
@@ -208,9 +209,10 @@ impl Session {
     }
 }
 
-/// Jobs start lld as `ld.lld`, and it signs its messages with that name.
+/// A job's linker signs its messages with the name by which the job starts it.
 fn under_name(diagnostics: &[u8], linker: &str) -> Vec<u8> {
-    let renamed = |line: &[u8]| match line.strip_prefix(b"ld.lld: ") {
+    let signatures = [&b"ld.lld: "[..], b"clang-nvlink-wrapper: "];
+    let renamed = |line: &[u8]| match signatures.iter().find_map(|signature| line.strip_prefix(*signature)) {
         Some(message) => [linker.as_bytes(), b": ", message].concat(),
         None => line.to_vec(),
     };

@@ -35,7 +35,8 @@ pub fn find(name: &str) -> Result<PathBuf> {
 /// temporary files for the user to look at.
 pub fn driver_ends_in_a_final_link() -> bool {
     let keeps = |line: &CommandLine| {
-        ["-r", "--relocatable", "-i", "-Ur", "--emit-static-lib"].iter().any(|flag| line.has(flag))
+        line.links_partially()
+            || line.has("--emit-static-lib")
             || line.has_prefix("-save-temps")
             || line.has_prefix("--save-temps")
     };

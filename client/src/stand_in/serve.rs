@@ -42,7 +42,7 @@ pub fn serve_for(role: Role, real: &CommandLine) -> ExitCode {
         Role::NvlinkWrapper => Some(Linker::NvlinkWrapper),
         Role::LinkerWrapper => None,
         Role::Bundler | Role::ClampLink => {
-            return session::pass_through(&mut original, "the command has no device link", None);
+            return session::pass_through(&mut original, Reason::NoDeviceLink, None);
         }
     };
     let line = match real.expanded() {
@@ -53,7 +53,7 @@ pub fn serve_for(role: Role, real: &CommandLine) -> ExitCode {
         }
     };
     if role == Role::Lld && !is_for_amd_gpu(&line) {
-        return session::pass_through(&mut original, "the link is for the host", line.output());
+        return session::pass_through(&mut original, Reason::HostLink, line.output());
     }
     session::attempt(line.output().unwrap_or(Path::new("a.out")), &mut original, |session| match linker {
         Some(linker) => link(session, linker, real, &line),

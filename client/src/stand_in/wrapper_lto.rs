@@ -80,7 +80,7 @@ pub fn link(
     let mut images = Vec::new();
     for answer in session.link(&requests)? {
         match answer.verdict() {
-            Verdict::Linked(done) if !done.has_warnings() => images.push(done),
+            Verdict::Linked(done) if done.has_only_code_warnings() => images.push(done),
             Verdict::Linked(_) => return leave_to_wrapper(Reason::WrapperHasOwnWords),
             Verdict::Undone(undone) if undone.has_failed() => {
                 return leave_to_wrapper(Reason::WrapperHasOwnRules);
@@ -98,7 +98,8 @@ pub fn link(
             (folder.path().join(format!("{index}.img")), objects[0].image.model().unwrap_or_default());
         command
             .arg(OsString::from_iter([format!("--override-image={model}=").into(), OsString::from(&file)]));
-        fs::write(&file, session.accept_quietly(done, line.name())).context("cannot write an image")?;
+        fs::write(&file, session.accept_quietly(done, &line.program.to_string_lossy()))
+            .context("cannot write an image")?;
     }
     session.show_held();
     process::run(command.args(&wrapper.arguments))

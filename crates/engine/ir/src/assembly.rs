@@ -144,11 +144,9 @@ impl Assembly {
     }
 }
 
+/// A fixed name, even one that starts with `.L`, is shared by all the functions of a module.
 fn is_private_label(label: &[u8]) -> bool {
-    label.iter().all(u8::is_ascii_digit)
-        || label.starts_with(b".L")
-        || label.starts_with(b"${:private}")
-        || memchr::memmem::find(label, b"${:uid}").is_some()
+    label.iter().all(u8::is_ascii_digit) || memchr::memmem::find(label, b"${:uid}").is_some()
 }
 
 fn directive(word: &[u8]) -> Reach {
@@ -249,7 +247,7 @@ mod tests {
             "",
             "v_mov_b32 $0, 55 ; note: \"@quoted\" it's } ... %x",
             "buffer_load_dword $0, $1, $2, 0 offen offset:${3:c}\n v_add_f32 v0, $|v1$|, v2",
-            "1: s_cbranch_scc1 1b\n.Lagain: loop${:uid}:\n.p2align 4\n.LONG 0xbf800000",
+            "1: s_cbranch_scc1 1b\nloop${:uid}:\n.p2align 4\n.LONG 0xbf800000",
             ".rept 4\ns_nop 0\n.endr // done: \"\n# so: \"\n/* .incbin \"x\"\n */",
             "{\n\t.reg .pred p;\n\tWAIT:\n\tmbarrier.try_wait.shared::cta.b64 p, [$0];\n\t@p bra WAIT;\n}",
             "{ .reg.b32 t; .local .b8 s[4]; mov.b64 {t, $0}, $1; }",
@@ -264,6 +262,7 @@ mod tests {
         for text in [
             ".set MAGIC, 47",
             "MAGIC = 47",
+            ".Lagain:",
             "s_nop 0\nagain /* */ : s_nop 0",
             "\"odd name\":",
             ".pushsection .rodata\n.long 1\n.popsection",

@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use kiln_ir::Module;
 use kiln_job::{Action, Content, Job, LibraryTask, Method, Step, Tool};
 use kiln_link::{DeviceLink, File, LinkInput};
-use kiln_plan::Input;
+use kiln_plan::InputModule;
 use kiln_reason::Reason;
 
 use crate::error::SplitError;
@@ -21,10 +21,10 @@ pub async fn inputs(
     linking: &Linking<'_>,
     indexes: &Indexes,
     method: Method,
-) -> Result<Vec<Input>, SplitError> {
+) -> Result<Vec<InputModule>, SplitError> {
     let input = async |LinkInput { file, lazy }: &LinkInput| {
         let module = module(linking, indexes, method, file).await?;
-        Ok(Input { name: file.name.clone(), module, lazy: *lazy })
+        Ok(InputModule { name: file.name.clone(), module, lazy: *lazy })
     };
     try_join_all(linking.link.command.inputs().iter().map(input)).await
 }

@@ -10,7 +10,7 @@ use futures::stream::FuturesUnordered;
 use kiln_digest::{Digest, KeyBuilder};
 use kiln_job::{Content, Job, Source, Success};
 use kiln_link::{Linked, Progress, Route, TargetReport, Timing, UnitReport};
-use kiln_plan::{Input, Plan, PlanSettings, UnitId, UnitSource};
+use kiln_plan::{InputModule, Plan, PlanSettings, UnitId, UnitSource};
 use kiln_reason::{Detours, Reason};
 use rayon::prelude::*;
 use tokio::task::coop::unconstrained;
@@ -45,7 +45,7 @@ struct Account {
 impl<'a> Units<'a> {
     pub(crate) async fn plan(
         linking: &'a Linking<'a>,
-        inputs: Vec<Input>,
+        inputs: Vec<InputModule>,
         options: PlanSettings,
     ) -> Result<Self, SplitError> {
         let planned = compute(move || {

@@ -10,8 +10,10 @@ use kiln_job::{Action, CacheError, Content, Input, Job, Outcome, Source, Step};
 use kiln_link::{
     Argument, DeviceLink, LinkFailure, LinkOutcome, Linked, Progress, Route, TargetReport, UnitReport,
 };
-use kiln_offload::bitcode;
+use kiln_offload::bitcode::{self, SymbolTable};
 use kiln_reason::{Detours, GivenUp, Reason};
+use object::LittleEndian;
+use object::read::elf::{ElfFile64, SectionHeader};
 
 use crate::error::PipelineError;
 use crate::history::History;
@@ -30,7 +32,11 @@ pub async fn link(
     let contents = try_join_all(link.command.files().map(|file| linking.cache().blob(file.digest))).await?;
     let staging = tokio::task::spawn_blocking({
         let link = link.clone();
-        move || check_assembly(&link, &contents).map(|()| job(&link, &contents))
+        move || {
+            check_libraries(&link, &contents)
+                .and_then(|()| check_assembly(&link, &contents))
+                .map(|()| job(&link, &contents))
+        }
     });
     let job = match staging.await.map_err(|error| CacheError::Failed(error.to_string()))? {
         Ok(job) => job.map_err(|error| CacheError::Failed(error.to_string()))?,
@@ -87,7 +93,22 @@ pub async fn link(
     }))
 }
 
-/// A job is a pure function of its key only if no assembly in it reads a file.
+/// A job is a pure function of its key only if no input makes the linker read another file.
+fn check_libraries(link: &DeviceLink, contents: &[Bytes]) -> Result<(), Reason> {
+    const DEPENDENT_LIBRARIES: u32 = 0x6fff_4c04;
+    let names_none = |content: &[u8]| match ElfFile64::<LittleEndian>::parse(content) {
+        Ok(file) => file
+            .elf_section_table()
+            .iter()
+            .all(|section| section.sh_type(LittleEndian).0 != DEPENDENT_LIBRARIES),
+        Err(_) if !bitcode::is_bitcode(content) => true,
+        Err(_) => matches!(SymbolTable::read(content), Ok(Some(SymbolTable { names_libraries: false, .. }))),
+    };
+    let doubtful = link.command.files().zip(contents).find(|(_, content)| !names_none(content));
+    doubtful.map_or(Ok(()), |(file, _)| Err(Reason::MayNameLibraries { file: file.name.clone() }))
+}
+
+/// The same for the assembler.
 fn check_assembly(link: &DeviceLink, contents: &[Bytes]) -> Result<(), Reason> {
     for (file, content) in
         link.command.files().zip(contents).filter(|(_, content)| bitcode::is_bitcode(content))

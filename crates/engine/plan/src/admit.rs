@@ -5,13 +5,13 @@ use kiln_ir::assembly::Reach;
 use kiln_ir::{Global, NodeId, Template, is_listed, unescape};
 use kiln_reason::Reason;
 
-use crate::Input;
+use crate::InputModule;
 use crate::escape::Facts;
 use crate::known::{EXPERIMENTAL_INTRINSICS, INTRINSICS, WHOLE_PROGRAM_SYMBOLS};
 use crate::program::{Program, SymbolId};
 
 /// `inputs` includes the archive members that were left out.
-pub fn check(program: &Program, facts: &Facts, inputs: &[Input]) -> Result<(), Reason> {
+pub fn check(program: &Program, facts: &Facts, inputs: &[InputModule]) -> Result<(), Reason> {
     let unknown_attributes: Vec<_> =
         program.inputs.iter().map(|input| unknown_attributes(program, input)).collect();
     for id in facts.live(program) {
@@ -39,7 +39,7 @@ fn check_name(program: &Program, id: SymbolId) -> Result<(), Reason> {
 }
 
 /// The attribute groups with a key that the target doesn't know either.
-fn unknown_attributes<'a>(program: &Program, input: &'a Input) -> HashMap<NodeId, &'a str> {
+fn unknown_attributes<'a>(program: &Program, input: &'a InputModule) -> HashMap<NodeId, &'a str> {
     let unlisted = input.module.unlisted_attributes.iter();
     let unknown = unlisted.filter(|(key, _)| !is_listed(program.rules.known.attributes, key));
     unknown.flat_map(|(key, groups)| groups.iter().map(move |&group| (group, &**key))).collect()
@@ -81,7 +81,7 @@ fn check_reach(reach: &Reach, place: &str) -> Result<(), Reason> {
 }
 
 /// The linker reads the names in it, so one may keep a symbol alive or take a member from an archive.
-fn check_module_assembly(program: &Program, inputs: &[Input]) -> Result<(), Reason> {
+fn check_module_assembly(program: &Program, inputs: &[InputModule]) -> Result<(), Reason> {
     for input in program.inputs.iter().filter(|input| !input.module.assembly.is_empty()) {
         let assembly = input.module.read_assembly();
         check_reach(&assembly.reach, &input.name)?;

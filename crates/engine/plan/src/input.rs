@@ -8,7 +8,7 @@ use crate::rules::TargetRules;
 
 /// One input of the link, in command-line order.
 #[derive(Clone)]
-pub struct Input {
+pub struct InputModule {
     pub name: String,
     pub module: Arc<Module>,
     /// An archive member, which is linked only if it defines something that is needed.

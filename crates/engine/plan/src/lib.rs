@@ -33,7 +33,7 @@ mod write;
 
 use kiln_reason::Reason;
 
-pub use crate::input::{Input, PlanSettings};
+pub use crate::input::{InputModule, PlanSettings};
 pub use crate::names::{FUNCTION_NAME, PLACEHOLDER_PREFIX, Renaming};
 pub use crate::plan::Plan;
 pub use crate::rules::{KnownWords, NumberedPrintf, TargetRules};
@@ -41,7 +41,7 @@ pub use crate::unit::{FunctionUnit, Ingredient, Unit, UnitId, UnitKind};
 pub use crate::write::{Callee, UnitSource};
 
 /// Fails with the reason why the link has to go `whole`.
-pub fn plan(inputs: &[Input], settings: PlanSettings) -> Result<Plan, Reason> {
+pub fn plan(inputs: &[InputModule], settings: PlanSettings) -> Result<Plan, Reason> {
     let program = resolve::resolve(select::linked_inputs(inputs), settings.rules)?;
     let metadata = metadata::merge(&program)?;
     let facts = escape::analyse(&program)?;

@@ -46,7 +46,7 @@ pub fn merge(program: &Program) -> Result<Metadata, Reason> {
 
 fn merge_targets(program: &Program, metadata: &mut Metadata) -> Result<(), Reason> {
     let first = program.inputs.first().ok_or(Reason::NoDeviceCode)?;
-    let differs = |other: &&crate::Input| {
+    let differs = |other: &&crate::InputModule| {
         (&other.module.triple, &other.module.data_layout) != (&first.module.triple, &first.module.data_layout)
     };
     if let Some(other) = program.inputs.iter().find(differs) {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
+use kiln_ir::line::string_attribute;
 
 use crate::escape::Facts;
 use crate::functions::{Outlining, has_fixed_signature};
@@ -92,6 +93,15 @@ impl Plan {
 
     pub fn all_ingredients(&self) -> impl Iterator<Item = Ingredient<'_>> {
         self.facts.live(&self.program).filter_map(|id| self.ingredient(id))
+    }
+
+    /// The values that the program's functions have for a string attribute. `None` if one lacks it.
+    pub fn values_of_attribute(&self, key: &str) -> BTreeSet<Option<&str>> {
+        let value = |id: SymbolId| {
+            let attributes = self.program.module_of(id).attributes(self.program.defined_function(id)?);
+            Some(attributes.filter_map(string_attribute).find(|(own, _)| *own == key).map(|(_, value)| value))
+        };
+        self.facts.live(&self.program).filter_map(value).collect()
     }
 
     /// The functions that may come to hold a call of which LLVM warns.

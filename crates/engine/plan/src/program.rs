@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use kiln_ir::{Function, Global, GlobalId, Module, Template, UnnamedAddress, Use, Visibility, attribute_key};
 
 use crate::known::OPENMP_FLAG;
-use crate::{Input, TargetRules};
+use crate::{InputModule, TargetRules};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SymbolId(pub u32);
@@ -51,7 +51,7 @@ pub enum Usage {
 
 pub struct Program {
     pub rules: &'static TargetRules,
-    pub inputs: Vec<Input>,
+    pub inputs: Vec<InputModule>,
     pub symbols: PerSymbol<Symbol>,
     /// What each module's globals stand for. An alias stands for its target.
     pub targets: Vec<Vec<SymbolId>>,

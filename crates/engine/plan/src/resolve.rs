@@ -6,9 +6,9 @@ use kiln_reason::Reason;
 
 use crate::known::{OPENMP_RUNTIME, RUNTIME_CALLERS};
 use crate::program::{PerSymbol, Program, Role, Symbol, SymbolId};
-use crate::{Input, TargetRules};
+use crate::{InputModule, TargetRules};
 
-pub fn resolve(inputs: Vec<Input>, rules: &'static TargetRules) -> Result<Program, Reason> {
+pub fn resolve(inputs: Vec<InputModule>, rules: &'static TargetRules) -> Result<Program, Reason> {
     let mut symbols: PerSymbol<Symbol> = PerSymbol(Vec::new());
     let mut by_name: HashMap<Box<str>, SymbolId> = HashMap::default();
     let mut comdat_owners: HashMap<&str, usize> = HashMap::default();
@@ -62,7 +62,7 @@ fn can_go_unexported(global: &Global) -> bool {
         }
 }
 
-fn merge(old: &mut Symbol, new: Symbol, inputs: &[Input]) -> Result<(), Reason> {
+fn merge(old: &mut Symbol, new: Symbol, inputs: &[InputModule]) -> Result<(), Reason> {
     let global = |symbol: &Symbol| inputs[symbol.module].module.global(symbol.global);
     let strength = |symbol: &Symbol| match global(symbol).linkage {
         _ if !symbol.is_defined => 0,

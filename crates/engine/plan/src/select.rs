@@ -7,7 +7,7 @@
 use foldhash::HashMap;
 use kiln_ir::{Global, Linkage};
 
-use crate::Input;
+use crate::InputModule;
 
 #[derive(Clone, Copy)]
 enum State {
@@ -17,13 +17,13 @@ enum State {
 }
 
 struct Selection<'a> {
-    inputs: &'a [Input],
+    inputs: &'a [InputModule],
     names: HashMap<&'a str, State>,
     is_taken: Vec<bool>,
     taken: Vec<usize>,
 }
 
-pub fn linked_inputs(inputs: &[Input]) -> Vec<Input> {
+pub fn linked_inputs(inputs: &[InputModule]) -> Vec<InputModule> {
     if inputs.iter().all(|input| !input.lazy) {
         return inputs.to_vec();
     }
@@ -42,7 +42,7 @@ pub fn linked_inputs(inputs: &[Input]) -> Vec<Input> {
 }
 
 /// In the order of the bitcode's symbol table: functions first.
-fn symbols(input: &Input) -> impl Iterator<Item = &Global> {
+fn symbols(input: &InputModule) -> impl Iterator<Item = &Global> {
     let visible =
         || input.module.globals.iter().filter(|g| !g.linkage.is_local() && !g.name.starts_with("llvm."));
     visible().filter(|g| g.function().is_some()).chain(visible().filter(|g| g.function().is_none()))

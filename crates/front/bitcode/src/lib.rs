@@ -25,7 +25,7 @@ mod target;
 mod text;
 
 pub use error::{Error, read_file, write_file};
-pub use linker::{Linker, Request};
+pub use linker::{Linker, PreparedLink};
 pub use llvm::Llvm;
 pub use module::{Module, Source};
 pub use target::{Gpu, Vendor};

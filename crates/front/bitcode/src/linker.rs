@@ -18,12 +18,12 @@ pub trait Linker {
     }
 
     /// The code objects, in order, by the same route as those of an intercepted link.
-    fn link(&self, requests: &[Request], output: &Path) -> Result<Vec<Bytes>, Error>;
+    fn link(&self, requests: &[PreparedLink], output: &Path) -> Result<Vec<Bytes>, Error>;
 }
 
 /// A device link whose files are still in memory.
 #[derive(Clone, Debug)]
-pub struct Request {
+pub struct PreparedLink {
     pub installation: Installation,
     pub toolchain: Identified,
     pub target: Target,
@@ -35,7 +35,7 @@ pub struct Request {
     pub exact: Option<bool>,
 }
 
-impl Request {
+impl PreparedLink {
     /// Runs the toolchain's linker here, in the user's environment.
     pub fn run_directly(&self) -> Result<Bytes, Error> {
         let name = self.linker.tool().program_name();

@@ -24,7 +24,7 @@ pub use libraries::{find_cuda, find_rocm_libraries};
 pub use options::{CompileOptions, Maths};
 
 use crate::module::code_object_version_flag;
-use crate::{Error, Gpu, Llvm, Module, Request, Vendor, read_file, write_file};
+use crate::{Error, Gpu, Llvm, Module, PreparedLink, Vendor, read_file, write_file};
 
 /// One target's link, with all that the options left open decided.
 pub struct Preparation<'a> {
@@ -86,7 +86,7 @@ impl<'a> Preparation<'a> {
         Ok(preparation)
     }
 
-    pub fn request(&self) -> Result<Request, Error> {
+    pub fn request(&self) -> Result<PreparedLink, Error> {
         let texts = printf::give_distinct_ids(self.retargeted()?, self.llvm)?;
         let recipe = self.recipe()?;
         let finish = |module: &Module| {
@@ -96,7 +96,7 @@ impl<'a> Preparation<'a> {
         };
         let inputs: Vec<_> = texts.par_iter().map(finish).collect();
         let (linker, link_recipe) = self.link_recipe();
-        Ok(Request {
+        Ok(PreparedLink {
             installation: self.installation.clone(),
             toolchain: self.toolchain.clone(),
             target: self.gpu.target(),

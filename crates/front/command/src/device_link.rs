@@ -2,7 +2,6 @@
 //! file by its content, and writes nothing but its output.
 
 use std::collections::HashMap;
-use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
@@ -21,7 +20,7 @@ use crate::input::{InputFile, Member};
 use crate::line::{CommandLine, Word, programs_named};
 
 /// A device link, with its files' bytes.
-pub struct Request {
+pub struct LoadedLink {
     pub toolchain: Toolchain,
     pub target: Target,
     pub command: LinkCommand,
@@ -36,7 +35,7 @@ pub enum Reading {
 }
 
 pub struct Portable {
-    pub request: Request,
+    pub request: LoadedLink,
     pub output: PathBuf,
     pub dependency_file: Option<PathBuf>,
     /// The files that it reads, in the order in which lld does.
@@ -209,12 +208,6 @@ impl<'a> Reader<'a> {
     }
 
     fn finish(mut self, program: &Path, memory: &Memory) -> Result<Reading> {
-        // Such as `LLD_REPRODUCE` and `LLD_VERSION`.
-        if let Some((name, _)) =
-            env::vars_os().find(|(name, _)| self.linker == Linker::Lld && name.starts_with("LLD_"))
-        {
-            self.command.refuse(Reason::VariableIsSet { name: name.display().to_string() });
-        }
         if self.dependency_file.is_some() && self.has_thin_archive {
             self.command.refuse(Reason::OptionActsOutside { option: "--dependency-file".into() });
         }
@@ -246,7 +239,7 @@ impl<'a> Reader<'a> {
         };
         let target = Target { triple: table.map_or(usual_triple, |table| table.triple).to_owned(), id };
         Ok(Reading::Portable(Box::new(Portable {
-            request: Request { toolchain, target, command, contents: self.contents, exact: false },
+            request: LoadedLink { toolchain, target, command, contents: self.contents, exact: false },
             output: self.output.into(),
             dependency_file: self.dependency_file.map(Into::into),
             paths: self.paths.concat(),

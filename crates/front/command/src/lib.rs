@@ -16,7 +16,7 @@ mod line;
 mod outer;
 mod triage;
 
-pub use device_link::{Local, Portable, Reading, Request, is_for_amd_gpu, read};
+pub use device_link::{LoadedLink, Local, Portable, Reading, is_for_amd_gpu, read};
 pub use driver_options::plan_shows_everything;
 pub use host_inputs::host_inputs;
 pub use identified::{Identified, identified};

@@ -53,6 +53,15 @@ impl CommandLine {
         self.arguments.iter().any(|argument| argument == word)
     }
 
+    /// Whether a linker's words, with their response files read, ask for an object and no program. GNU's
+    /// linkers take a long option after one dash, or cut short.
+    pub fn links_partially(&self) -> bool {
+        let names = self.arguments.iter().filter_map(|word| word.to_str()?.strip_prefix('-'));
+        let mut names = names.map(|name| name.trim_start_matches('-'));
+        names
+            .any(|name| ["r", "i", "Ur"].contains(&name) || name.len() > 3 && "relocatable".starts_with(name))
+    }
+
     pub fn has_prefix(&self, prefix: &str) -> bool {
         self.joined(prefix).next().is_some()
     }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use kiln_offload::{archive, has_device_code, is_gpu_triple};
+use kiln_reason::Reason;
 
 use crate::host_inputs::host_inputs;
 use crate::line::{CommandLine, Word, file_name, folders_in, programs_named};
@@ -41,9 +42,9 @@ const OTHER_SOURCES: &[&str] =
 const COMPILER_CACHES: &[&str] = &["ccache", "sccache"];
 
 pub enum Triage {
-    NoLink(&'static str),
-    /// It may link, but not relocatable device code. The path is its output, if it names one.
-    OtherLink(&'static str, Option<PathBuf>),
+    NoLink,
+    /// It may link, but not relocatable device code. The path is its output.
+    OtherLink(Reason, PathBuf),
     Link(Candidate),
 }
 
@@ -64,16 +65,16 @@ pub struct Candidate {
 pub fn triage(original: &CommandLine) -> Result<Triage> {
     let expanded = if stops_before_linking(original) { None } else { Some(original.expanded()?) };
     let Some(mut line) = expanded.filter(|line| !stops_before_linking(line)) else {
-        return Ok(Triage::NoLink("the command links nothing"));
+        return Ok(Triage::NoLink);
     };
     let mut words = original.arguments.clone();
     if COMPILER_CACHES.contains(&line.name()) && words.first().is_some_and(|first| !first.starts_with("@")) {
         line.program = line.arguments.remove(0);
         words.remove(0);
     }
-    let other_link = |why| Ok(Triage::OtherLink(why, line.output().map(Into::into)));
+    let other_link = |why| Ok(Triage::OtherLink(why, line.output().unwrap_or("a.out".as_ref()).into()));
     if line.name() == "nvcc" {
-        return other_link("nvcc does its own device links");
+        return other_link(Reason::LinkedByNvcc);
     }
 
     let program = programs_named(&line.program).next();
@@ -93,7 +94,7 @@ pub fn triage(original: &CommandLine) -> Result<Triage> {
     // A wrapper may add the flags itself, so only its inputs can tell.
     let may_be_wrapper = clang.is_none() && !is_gcc(&real) && line.output().is_some();
     if !hinted && !may_be_wrapper {
-        return other_link("the command has no device link");
+        return other_link(Reason::NoDeviceLink);
     }
 
     let language_is = |known: &[&str]| {
@@ -106,7 +107,7 @@ pub fn triage(original: &CommandLine) -> Result<Triage> {
         || compiles_device_code && (relocatable || clang.is_none())
         || reads_device_code(&line)?)
     {
-        return other_link("no input has relocatable device code");
+        return other_link(Reason::NoRelocatableInput);
     }
     // clang itself always finds a stand-in, unless it is told to look elsewhere.
     let may_be_missed =
@@ -124,7 +125,10 @@ pub fn triage(original: &CommandLine) -> Result<Triage> {
 fn stops_before_linking(line: &CommandLine) -> bool {
     // `-Xlinker -E` is for the linker.
     let previous = std::iter::once(&line.program).chain(&line.arguments);
-    let mut own = previous.zip(&line.arguments).filter(|(previous, _)| !previous.starts_with("-X"));
+    let hands_on = |word: &OsString| {
+        word.starts_with("-X") || ["-mllvm", "-mmlir", "-o"].iter().any(|flag| word == flag)
+    };
+    let mut own = previous.zip(&line.arguments).filter(|(previous, _)| !hands_on(previous));
     own.any(|(_, word)| {
         STOP_BEFORE_LINKING.iter().any(|flag| word == flag)
             || DEVICE_ONLY.iter().any(|flag| word == flag) && !line.has("--hip-link")

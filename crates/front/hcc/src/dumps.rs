@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use kiln_bitcode::prepare::{link_files, link_modules};
-use kiln_bitcode::{Error, Llvm, Module, Request, Vendor, write_file};
+use kiln_bitcode::{Error, Llvm, Module, PreparedLink, Vendor, write_file};
 
 pub struct Dumps {
     pub folder: PathBuf,
@@ -19,7 +19,7 @@ impl Dumps {
     pub fn bitcode(
         &self,
         modules: &[Module],
-        requests: &[Request],
+        requests: &[PreparedLink],
         level: u8,
         llvm: &Llvm,
     ) -> Result<(), Error> {
@@ -36,7 +36,7 @@ impl Dumps {
     }
 
     /// All three are of the very code that the program gets.
-    pub fn code(&self, requests: &[Request], code_objects: &[Bytes], llvm: &Llvm) -> Result<(), Error> {
+    pub fn code(&self, requests: &[PreparedLink], code_objects: &[Bytes], llvm: &Llvm) -> Result<(), Error> {
         if !self.isa {
             return Ok(());
         }

@@ -22,7 +22,7 @@ use std::{env, fs};
 use bytes::Bytes;
 use kiln_bitcode::host_object::Host;
 use kiln_bitcode::prepare::{self, CompileOptions, Preparation};
-use kiln_bitcode::{Error, Gpu, Linker, Llvm, Module, Request, Source, Vendor, read_file};
+use kiln_bitcode::{Error, Gpu, Linker, Llvm, Module, PreparedLink, Source, Vendor, read_file};
 use kiln_offload::bundle;
 use rayon::prelude::*;
 
@@ -74,7 +74,12 @@ fn load(sources: &[Source], llvm: &Llvm) -> Result<Vec<Module>, Error> {
     }
 }
 
-fn request(gpu: &Gpu, modules: &[Module], settings: &HccSettings, llvm: &Llvm) -> Result<Request, Error> {
+fn request(
+    gpu: &Gpu,
+    modules: &[Module],
+    settings: &HccSettings,
+    llvm: &Llvm,
+) -> Result<PreparedLink, Error> {
     let source = |path: PathBuf| Ok(Source { name: path.display().to_string(), bytes: read_file(&path)? });
     let extras = settings::extra_libraries(gpu).into_iter().map(source).collect::<Result<Vec<_>, Error>>()?;
     let extras = Module::load_all(&extras, &Default::default(), llvm)?;
@@ -94,7 +99,7 @@ fn request(gpu: &Gpu, modules: &[Module], settings: &HccSettings, llvm: &Llvm) -
     };
     let request =
         Preparation::new(llvm, &options, gpu, modules.iter().chain(&extras).collect())?.request()?;
-    Ok(Request { exact: settings.exact, ..request })
+    Ok(PreparedLink { exact: settings.exact, ..request })
 }
 
 /// The runtime reads the bundles of a program's section back to back, so nothing is padded.

@@ -204,9 +204,11 @@ impl CommandReader {
 
     fn llvm_option(&mut self, carrier: Carrier, option: LlvmOption) {
         match option.effect {
-            LlvmEffect::Tunes | LlvmEffect::TunesCalls | LlvmEffect::TunesPrograms | LlvmEffect::Features => {
-                self.llvm_options.push((carrier, option))
-            }
+            LlvmEffect::Tunes
+            | LlvmEffect::TunesCalls
+            | LlvmEffect::TunesPrograms
+            | LlvmEffect::TunesLinker
+            | LlvmEffect::Features => self.llvm_options.push((carrier, option)),
             LlvmEffect::WholeProgram => {
                 self.keep_whole(Reason::OptionNeedsWholeProgram { option: option.word })
             }

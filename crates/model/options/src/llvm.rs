@@ -10,6 +10,8 @@ pub enum LlvmEffect {
     TunesCalls,
     /// It tunes each unit, but only LLVM's programs read it. libLLVM does not have it at all.
     TunesPrograms,
+    /// The same, and `opt` must not get it: unlike a linker, that writes it into each function.
+    TunesLinker,
     /// It lists the processor's features.
     Features,
     /// It changes only the output, but assumes that it sees the whole program, or adds a pass that does.
@@ -81,6 +83,7 @@ const ROWS: &[(LlvmEffect, &str)] = &[
         LlvmEffect::Tunes,
         "inline-threshold inlinedefault-threshold inlinehint-threshold inlinecold-threshold inline-call-penalty
          inline-cold-callsite-threshold inline-instr-cost inline-memaccess-cost inline-all-viable-calls
+         inline-savings-multiplier
          unroll-allow-partial unroll-allow-peeling unroll-allow-remainder unroll-count unroll-full-max-count
          unroll-max-count unroll-max-iteration-count-to-analyze unroll-max-percent-threshold-boost
          unroll-max-upperbound unroll-optsize-threshold unroll-partial-threshold unroll-peel-max-count
@@ -109,11 +112,12 @@ const ROWS: &[(LlvmEffect, &str)] = &[
     ),
     // CodeGen/CommandFlags.cpp. The programs also overrule the two for vectorising, and the library
     // would not.
+    (LlvmEffect::TunesPrograms, "fp-contract function-sections data-sections debugger-tune vectorize-loops vectorize-slp"),
+    // `setFunctionAttributes` in the same file.
     (
-        LlvmEffect::TunesPrograms,
-        "fp-contract enable-unsafe-fp-math enable-approx-func-fp-math enable-no-infs-fp-math
-         enable-no-nans-fp-math enable-no-signed-zeros-fp-math enable-no-trapping-fp-math denormal-fp-math
-         denormal-fp-math-f32 function-sections data-sections debugger-tune vectorize-loops vectorize-slp",
+        LlvmEffect::TunesLinker,
+        "enable-unsafe-fp-math enable-approx-func-fp-math enable-no-infs-fp-math enable-no-nans-fp-math
+         enable-no-signed-zeros-fp-math enable-no-trapping-fp-math denormal-fp-math denormal-fp-math-f32",
     ),
     (LlvmEffect::Features, "mattr"),
     // Target/AMDGPU, LTO and Transforms/IPO
@@ -128,6 +132,13 @@ const ROWS: &[(LlvmEffect, &str)] = &[
     // These are listed only for a better reason than that they are unknown.
     (LlvmEffect::Outside, "pass-remarks pass-remarks-missed pass-remarks-analysis stats time-passes print-after-all"),
 ];
+
+impl LlvmEffect {
+    /// Whether a unit's job may be given such an option.
+    pub fn acts_on_units(self) -> bool {
+        !matches!(self, Self::WholeProgram | Self::Outside | Self::Unknown)
+    }
+}
 
 /// A row may list a name with one value, and the first row that fits counts.
 pub fn llvm_effect(option: &str) -> LlvmEffect {

@@ -7,7 +7,13 @@ use crate::table::{Symbol, reasons};
 
 reasons! {
     // The command.
-    NoDeviceLink { why: String } => "{why}",
+    LinksNothing => "the command links nothing",
+    LinkedByNvcc => "nvcc does its own device links",
+    NoDeviceLink => "the command has no device link",
+    HostLink => "the link is for the host",
+    NoRelocatableInput => "no input has relocatable device code",
+    NoDeviceLinkPlanned => "the driver plans no device link",
+    FailedBeforeDeviceLink => "the command failed before any device link",
     ExactBytes => "the stock link's exact bytes were asked for",
     UnknownOption { option: String } => "kiln does not know the option `{option}`",
     OptionActsOutside { option: String } => "the option `{option}` has an effect besides the code object",
@@ -22,11 +28,13 @@ reasons! {
     NoFlavor => "lld is not told to be its ELF linker",
     NoBitcode => "the device link has no bitcode to lower",
     NotShared => "the device link's output is not a shared object",
+    FeaturesDiffer { feature: String } => "`opt` would give `{feature}` to functions that were compiled without it",
     NotALink => "this back end can only do links",
     ArchiveRules => "this linker picks archive members by rules of its own",
     NotBitcode { file: String } => "{file} is not bitcode that the toolchain can read",
     AssemblyMayReadFile { file: String, directive: String } =>
         "the assembly in {file} has `{directive}`, which may read a file",
+    MayNameLibraries { file: String } => "{file} may ask the linker for libraries that the command does not name",
     LinkerPrints { line: String } => "the linker prints more than warnings: {line}",
     WarningNamesPlace => "a warning names the output, or a place in an archive",
 
@@ -115,7 +123,7 @@ reasons! {
     // Warnings.
     UnknownWarning { warning: String } => "kiln can't be sure that the stock link says this too: {warning}",
     WarningInCopies { function: Symbol } =>
-        "kiln can't tell how often the stock link warns, since it or kiln may copy `{function}`",
+        "kiln can't tell how often the stock link warns, since kiln may copy `{function}`",
 
     // A job.
     CompilerFailed { unit: Symbol, error: String } => "the compiler failed on `{unit}`: {error}",

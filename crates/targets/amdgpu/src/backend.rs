@@ -32,7 +32,9 @@ impl Backend for Amdgpu {
 
     fn best_way(&self, link: &DeviceLink, recipe: &Recipe, detours: &mut Detours) -> Result<Way, Reason> {
         let mut method = link.method;
-        if let (Method::Library, Some(option)) = (method, recipe.llvm_option_that(LlvmEffect::TunesPrograms))
+        let for_programs = [LlvmEffect::TunesPrograms, LlvmEffect::TunesLinker];
+        if let (Method::Library, Some(option)) =
+            (method, for_programs.into_iter().find_map(|effect| recipe.llvm_option_that(effect)))
         {
             detours.push(GivenUp::Library, Reason::OptionNeedsPrograms { option: option.into() });
             method = Method::Programs;
@@ -47,7 +49,14 @@ impl Backend for Amdgpu {
     }
 
     async fn lower(&self, units: &Units<'_>, recipe: &Recipe, way: Way) -> Result<Vec<Bytes>, SplitError> {
-        let lowerer = Lowerer { toolchain: &units.linking.link.toolchain, method: way.method, recipe };
+        let has_spares = units.sources.iter().any(|source| source.has_spare_functions);
+        let has_constructors = units.plan.units.iter().any(|unit| unit.has_constructors());
+        let runs_opt = (way.function_units || has_spares)
+            && (way.method == Method::Programs || has_spares && has_constructors);
+        let opt_features =
+            if runs_opt { jobs::features_for_opt(recipe, &units.plan)? } else { &recipe.features };
+        let lowerer =
+            Lowerer { toolchain: &units.linking.link.toolchain, method: way.method, recipe, opt_features };
         let functions =
             if way.function_units { Some(FunctionUnits::new(units, lowerer).await?) } else { None };
         units.lower_all(|unit| lower(units, lowerer, functions.as_ref(), unit)).await

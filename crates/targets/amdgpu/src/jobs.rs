@@ -1,9 +1,11 @@
 //! The jobs that lower units and join them.
 
 use kiln_job::{Action, Content, Identity, Job, LibraryTask, Method, PRINT_CLOBBERS, Step, Tool};
-use kiln_link::{Passes, Product, Recipe};
-
+use kiln_link::{LlvmEffect, Passes, Product, Recipe};
+use kiln_plan::Plan;
 use kiln_reason::Reason;
+
+use crate::functions::PROBE_PREFIX;
 
 const TEXT: &str = "unit.ll";
 const OPTIMISED: &str = "optimised.ll";
@@ -28,6 +30,26 @@ pub struct Lowerer<'a> {
     pub toolchain: &'a Identity,
     pub method: Method,
     pub recipe: &'a Recipe,
+    /// What [`features_for_opt`] gives.
+    pub opt_features: &'a [String],
+}
+
+/// To a linker, the recipe's features are only a default for functions that list none. `opt` adds them
+/// to every function's.
+pub fn features_for_opt<'a>(recipe: &'a Recipe, plan: &Plan) -> Result<&'a [String], Reason> {
+    if recipe.features.is_empty() {
+        return Ok(&[]);
+    }
+    let own = plan.values_of_attribute("target-features");
+    if !own.contains(&None) {
+        return Ok(&[]);
+    }
+    let is_lacking =
+        |feature: &&str| own.iter().flatten().any(|list| !list.split(',').any(|own| own == *feature));
+    match recipe.features.iter().flat_map(|list| list.split(',')).find(is_lacking) {
+        Some(feature) => Err(Reason::FeaturesDiffer { feature: feature.into() }),
+        None => Ok(&recipe.features),
+    }
 }
 
 impl Lowerer<'_> {
@@ -38,10 +60,10 @@ impl Lowerer<'_> {
         let (action, output) = match (stage, self.recipe.product, self.method) {
             (Stage::Optimise, _, Method::Library) => (Action::Library(self.task(stage, llvm)), OPTIMISED),
             (Stage::Optimise, ..) => {
-                let step = self.opt(&llvm, &["--preserve-ll-uselistorder", "-S", "-o", OPTIMISED]);
+                let step = self.opt(&["--preserve-ll-uselistorder", "-S", "-o", OPTIMISED]);
                 (Action::Programs(vec![step]), OPTIMISED)
             }
-            (_, Product::Bitcode, _) => (Action::Programs(vec![self.opt(&llvm, &["-o", BITCODE])]), BITCODE),
+            (_, Product::Bitcode, _) => (Action::Programs(vec![self.opt(&["-o", BITCODE])]), BITCODE),
             (_, _, Method::Library) => (Action::Library(self.task(stage, llvm)), OBJECT),
             (_, _, Method::Programs) => (Action::Programs(self.steps_to_object(stage, &llvm)), OBJECT),
         };
@@ -65,12 +87,11 @@ impl Lowerer<'_> {
         }
     }
 
-    fn with_features(&self, llvm: &[String]) -> Vec<String> {
-        llvm.iter().cloned().chain(self.recipe.features.iter().map(|list| format!("-mattr={list}"))).collect()
-    }
-
-    fn opt(&self, llvm: &[String], to: &[&str]) -> Step {
-        let mut args = self.with_features(llvm);
+    fn opt(&self, to: &[&str]) -> Step {
+        let options =
+            self.recipe.llvm_options.iter().filter(|option| option.effect != LlvmEffect::TunesLinker);
+        let mut args: Vec<_> =
+            options.map(|option| option.word.clone()).chain(as_options(self.opt_features)).collect();
         args.extend([
             format!("-passes={}", self.recipe.pipeline()),
             format!("-mcpu={}", self.recipe.processor),
@@ -83,7 +104,7 @@ impl Lowerer<'_> {
         let recipe = self.recipe;
         let lld_optimises = stage == Stage::Whole { keep_unused: false } && recipe.passes == Passes::LinkTime;
         let to_bitcode = match stage {
-            Stage::Whole { .. } if !lld_optimises => self.opt(llvm, &["-o", BITCODE]),
+            Stage::Whole { .. } if !lld_optimises => self.opt(&["-o", BITCODE]),
             _ => Step::new(Tool::LlvmAs, [TEXT, "-o", BITCODE]),
         };
         // With `-r` the linker leaves it to the planner to say what is internal.
@@ -93,10 +114,19 @@ impl Lowerer<'_> {
             format!("-plugin-opt=O{}", recipe.optimiser_level()),
         ]);
         args.extend(recipe.codegen_level.map(|level| format!("--lto-CGO{level}")));
-        args.extend(self.with_features(llvm).iter().map(|option| format!("-plugin-opt={option}")));
+        args.extend(
+            llvm.iter()
+                .cloned()
+                .chain(as_options(&recipe.features))
+                .map(|option| format!("-plugin-opt={option}")),
+        );
         args.extend((!lld_optimises).then(|| "--lto-newpm-passes=verify".to_owned()));
         vec![to_bitcode, Step::new(Tool::Lld, args)]
     }
+}
+
+fn as_options(features: &[String]) -> impl Iterator<Item = String> {
+    features.iter().map(|list| format!("-mattr={list}"))
 }
 
 /// `archive` is what [`join`](crate::join) returns.
@@ -112,7 +142,9 @@ pub fn link(toolchain: &Identity, recipe: &Recipe, archive: Content) -> Job {
 /// harm in a function whose callers all use copies of it.
 pub fn warnings(diagnostics: &[u8], has_callers_elsewhere: bool) -> Result<Vec<u8>, Reason> {
     let mut warnings = Vec::new();
-    for line in diagnostics.split_inclusive(|&byte| byte == b'\n').filter(|line| *line != b"\n") {
+    let probe = PROBE_PREFIX.replace('@', "'");
+    let is_for_user = |line: &&[u8]| *line != b"\n" && memchr::memmem::find(line, probe.as_bytes()).is_none();
+    for line in diagnostics.split_inclusive(|&byte| byte == b'\n').filter(is_for_user) {
         if memchr::memmem::find(line, b"local memory global used by non-kernel function").is_none() {
             // `opt` does not name itself.
             warnings.extend(line.starts_with(b"warning: ").then_some(b"ld.lld: ").into_iter().flatten());

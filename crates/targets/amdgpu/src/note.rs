@@ -17,12 +17,12 @@ const TARGET: &str = "amdhsa.target";
 
 #[derive(Default)]
 pub struct Note {
-    pub kernels: Vec<Kernel>,
+    pub kernels: Vec<KernelEntry>,
     pub printf: Vec<Value>,
     others: Vec<(Value, Value)>,
 }
 
-pub struct Kernel(Value);
+pub struct KernelEntry(Value);
 
 /// What a kernel reserves, or what a function needs reserved.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -69,7 +69,7 @@ impl Note {
         for (key, value) in entries {
             match (key.as_str(), value) {
                 (Some(KERNELS), Value::Array(kernels)) => {
-                    note.kernels = kernels.into_iter().map(Kernel).collect()
+                    note.kernels = kernels.into_iter().map(KernelEntry).collect()
                 }
                 (Some(PRINTF), Value::Array(formats)) => note.printf = formats,
                 (_, value) => note.others.push((key, value)),
@@ -134,7 +134,7 @@ impl Note {
     }
 }
 
-impl Kernel {
+impl KernelEntry {
     pub fn name(&self) -> &[u8] {
         self.0[".name"].as_slice().unwrap_or_default()
     }
@@ -204,7 +204,7 @@ impl Resources {
 
     /// The most that any kernel of an object reserves.
     pub(crate) fn greatest<'a>(
-        kernels: impl Iterator<Item = &'a Kernel>,
+        kernels: impl Iterator<Item = &'a KernelEntry>,
         unified_registers: bool,
     ) -> Option<Self> {
         kernels.map(|kernel| kernel.resources(unified_registers)).reduce(|mut most, other| {
@@ -223,7 +223,7 @@ mod tests {
 
     fn note(target: &str, formats: &[&str]) -> Note {
         Note {
-            kernels: vec![Kernel::with(&[(".vgpr_count", 100), (".agpr_count", 36)])],
+            kernels: vec![KernelEntry::with(&[(".vgpr_count", 100), (".agpr_count", 36)])],
             printf: formats.iter().map(|&format| format.into()).collect(),
             others: vec![(TARGET.into(), format!("amdgcn-amd-amdhsa--{target}").into())],
         }

@@ -1,7 +1,7 @@
 //! A made-up target, and short ways to write its IR and to read its plans.
 
 use kiln_ir::Module;
-use kiln_plan::{Input, KnownWords, NumberedPrintf, Plan, PlanSettings, TargetRules};
+use kiln_plan::{InputModule, KnownWords, NumberedPrintf, Plan, PlanSettings, TargetRules};
 use kiln_reason::Reason;
 
 pub const TOY: TargetRules = TargetRules {
@@ -43,13 +43,13 @@ pub fn kernel(name: &str, body: &str) -> String {
 pub fn try_plan(rules: &'static TargetRules, function_units: bool, texts: &[&str]) -> Result<Plan, Reason> {
     let input = |(index, text): (usize, &&str)| {
         let name = format!("{index}.o");
-        Ok(Input {
+        Ok(InputModule {
             module: Module::index(&name, text.as_bytes())?.into(),
             name,
             lazy: text.starts_with("; lazy"),
         })
     };
-    let inputs: Vec<Input> = texts.iter().enumerate().map(input).collect::<Result<_, Reason>>()?;
+    let inputs: Vec<InputModule> = texts.iter().enumerate().map(input).collect::<Result<_, Reason>>()?;
     kiln_plan::plan(&inputs, PlanSettings { function_units, rules })
 }
 

@@ -15,6 +15,8 @@ pub struct SymbolTable<'a> {
     pub triple: &'a str,
     /// Those that take part in linking: not the local ones, nor `llvm.*`.
     pub symbols: Vec<Symbol<'a>>,
+    /// Whether it asks the linker for libraries, as `#pragma comment(lib)` does.
+    pub names_libraries: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -44,6 +46,8 @@ impl<'a> SymbolTable<'a> {
         let (mut entries, count) = (Reader::at(table, header.integer(4)?, FORMAT)?, header.integer(4)?);
         let _uncommon_fields = header.take(8)?;
         let triple = str::from_utf8(string(&mut header)?).map_err(|_| Error::Corrupt(FORMAT))?;
+        let _source_coff_options_and_offset = header.take(20)?;
+        let names_libraries = header.integer(4)? > 0;
 
         let mut symbols = Vec::new();
         for _ in 0..count {
@@ -61,7 +65,7 @@ impl<'a> SymbolTable<'a> {
                 });
             }
         }
-        Ok(Some(Self { triple, symbols }))
+        Ok(Some(Self { triple, symbols, names_libraries }))
     }
 }
 

@@ -164,7 +164,9 @@ impl Calibration {
                     }
                 }
                 // Stand-ins add uses of constants.
-                Piece::Other(other) => text.extend(other.split_inclusive('\n').filter(|line| !orders_uses(line))),
+                Piece::Other(other) => {
+                    text.extend(other.split_inclusive('\n').filter(|line| !orders_uses(line)))
+                }
             }
         }
         text.extend(indirect.map(|usage| self.stand_in("hidden void @__indirect_callee() nounwind", usage)));

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use kiln_reason::Reason;
 
 use super::part::Part;
-use crate::note::Kernel;
+use crate::note::KernelEntry;
 use crate::processor::Processor;
 
 /// In a kernel's descriptor: `WGP_MODE`, which is bit 29 of `COMPUTE_PGM_RSRC1`, and 0 before gfx10.
@@ -43,7 +43,7 @@ fn work_group_modes<'a>(part: &'a Part<'_>) -> HashMap<&'a [u8], bool> {
     modes.collect()
 }
 
-fn fits(kernel: &Kernel, processor: &Processor, spans_two_units: bool) -> Result<(), Reason> {
+fn fits(kernel: &KernelEntry, processor: &Processor, spans_two_units: bool) -> Result<(), Reason> {
     let (work_items, reserved) = (kernel.largest_work_group(), kernel.resources(false));
     let registers = processor.vector_registers(work_items, reserved.wavefront_size, spans_two_units);
     let figures = [
@@ -85,7 +85,7 @@ mod tests {
             let verdict = |used: u64| {
                 let fields =
                     [(".max_flat_workgroup_size", 1024), (".wavefront_size", wave_size), (field, used)];
-                fits(&Kernel::with(&fields), &Processor::named(name).unwrap(), spans_two_units)
+                fits(&KernelEntry::with(&fields), &Processor::named(name).unwrap(), spans_two_units)
             };
             assert_eq!(verdict(most), Ok(()), "{name} {field}");
             assert!(matches!(verdict(most + 1), Err(Reason::OverLimit { .. })), "{name} {field}");

@@ -5,7 +5,7 @@ use kiln_reason::Reason;
 use kiln_relocatable::Object;
 
 use crate::functions::SCAFFOLD_SECTION;
-use crate::note::{self, Kernel, Note, unreadable};
+use crate::note::{self, KernelEntry, Note, unreadable};
 
 /// `s_nop 0` and `s_code_end`. They follow the code so that prefetching stays in mapped memory.
 const PADDING: [u32; 2] = [0xbf80_0000, 0xbf9f_0000];
@@ -25,7 +25,7 @@ pub(super) struct Part<'a> {
     pub object: Object<'a>,
     pub note: Note,
     pub note_section: usize,
-    pub probes: Vec<Kernel>,
+    pub probes: Vec<KernelEntry>,
 }
 
 impl<'a> Part<'a> {
@@ -50,7 +50,7 @@ impl<'a> Part<'a> {
         }
         let mut part = Self { unit, object, note, note_section, probes: Vec::new() };
         let kernels = std::mem::take(&mut part.note.kernels);
-        let is_probe = |kernel: &Kernel| {
+        let is_probe = |kernel: &KernelEntry| {
             part.object.symbols.iter().any(|s| part.is_scaffold(s.section) && *s.name == *kernel.name())
         };
         (part.probes, part.note.kernels) = kernels.into_iter().partition(is_probe);
@@ -90,7 +90,7 @@ impl<'a> Part<'a> {
             .for_each(|relocation| is_called[relocation.symbol] = true);
         let mut emptied = scaffold.clone();
         for (symbol, is_called) in self.object.symbols.iter_mut().zip(is_called) {
-            let is_probes = |probe: &Kernel| {
+            let is_probes = |probe: &KernelEntry| {
                 symbol.name.strip_prefix(probe.name()).is_some_and(|rest| rest.starts_with(b"."))
             };
             match symbol.section {
