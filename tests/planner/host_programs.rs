@@ -27,7 +27,10 @@ fn random_programs_print_the_same_when_split() {
         });
         let expected = link_and_run(&bench, &stock.flatten().collect::<Vec<_>>());
 
-        let plan = kiln_plan::plan(&inputs, PlanSettings { function_units: false, rules: &HOST_RULES });
+        let plan = kiln_plan::plan(
+            &inputs,
+            PlanSettings { optimises_calls: true, function_units: false, rules: &HOST_RULES },
+        );
         let plan = plan.unwrap_or_else(|reason| panic!("seed {seed} was not split: {reason}"));
         let objects: Vec<String> = (0..plan.units.len()).map(|unit| lower(&bench, &plan, unit)).collect();
         assert_eq!(

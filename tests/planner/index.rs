@@ -46,8 +46,10 @@ define amdgpu_kernel void @kernel(ptr %0, i32 %1) {
 "#;
 
 fn unit_texts(inputs: &[InputModule], function_units: bool) -> Vec<String> {
-    let Ok(plan) = kiln_plan::plan(inputs, PlanSettings { function_units, rules: &kiln_amdgpu::RULES })
-    else {
+    let Ok(plan) = kiln_plan::plan(
+        inputs,
+        PlanSettings { optimises_calls: true, function_units, rules: &kiln_amdgpu::RULES },
+    ) else {
         return Vec::new();
     };
     (0..plan.units.len()).map(|unit| plan.text(unit)).collect()

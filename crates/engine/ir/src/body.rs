@@ -9,7 +9,7 @@ use crate::known::{BUNDLES, keeps_address, precedes_address};
 use crate::lex::{Class, Token, split_brackets, split_list, tokens};
 use crate::line::orders_uses;
 use crate::template::{Builder, Scope};
-use crate::{Call, GlobalId, Origin, Parameter, Reference, Template, Use};
+use crate::{Call, GlobalId, Literal, Origin, Parameter, Reference, Template, Use};
 
 /// `!srcloc` is an offset into the source, which any comment moves. `!callees` is a hint that
 /// would be false in a unit that lacks one of the functions that it lists.
@@ -201,7 +201,8 @@ impl<'a> BodyReader<'a> {
                     .filter(|last| last.class == Class::Local)
                 {
                     Some(value) => self.origins.get(value.text).copied().unwrap_or(Origin::Computed),
-                    None => Origin::Literal,
+                    None => Literal::read(argument, |name| self.scope.global(name).ok())
+                        .map_or(Origin::Computed, Origin::Literal),
                 };
                 let arguments = split_list(arguments()?).into_iter().map(origin).collect();
                 self.calls.push(Call { callee, arguments });

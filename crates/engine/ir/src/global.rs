@@ -1,7 +1,9 @@
 //! Functions, variables and aliases.
 
+use std::sync::OnceLock;
+
 use crate::assembly::Assembly;
-use crate::{GlobalId, NodeId, Template};
+use crate::{Flow, GlobalId, Literal, NodeId, Template};
 
 #[derive(Debug)]
 pub struct Global {
@@ -45,6 +47,7 @@ pub struct Function {
     pub calls: Vec<Call>,
     /// Each distinct piece of inline assembly.
     pub assembly: Vec<Assembly>,
+    pub(crate) flow: OnceLock<Flow>,
 }
 
 /// A direct call, to anything but an intrinsic.
@@ -57,7 +60,7 @@ pub struct Call {
 /// Where an argument comes from.
 #[derive(Clone, Copy, Debug)]
 pub enum Origin {
-    Literal,
+    Literal(Literal),
     Parameter(u32),
     /// It is what this function returned, or was loaded from this variable.
     Global(GlobalId),

@@ -7,7 +7,7 @@
 //!
 //! # Invariants
 //!
-//! - It does no I/O, and reads each line of the text once.
+//! - It does no I/O, and reads each line of the text once. Only a function's [`Flow`] takes a second reading.
 //! - A construct that refers to a symbol in a way that the index doesn't know is refused. An
 //!   attachment or an attribute that it doesn't know is recorded, for the planner to judge.
 //! - A global counts as only called, read or compared where that very operand is.
@@ -18,11 +18,13 @@ pub mod assembly;
 mod body;
 mod content;
 mod error;
+mod flow;
 mod global;
 mod known;
 mod layout;
 mod lex;
 pub mod line;
+mod literal;
 mod mentions;
 mod module;
 mod parse;
@@ -31,12 +33,14 @@ mod read_global;
 mod signature;
 mod template;
 
+pub use flow::{Flow, Sink, Source};
 pub use global::{
     Call, Function, Global, Kind, Linkage, Origin, Structor, UnnamedAddress, Variable, Visibility,
 };
 pub use known::is_listed;
 pub use layout::Layout;
 pub use lex::{Class, Token, split_brackets, split_list, split_type, split_words, tokens, unescape};
+pub use literal::Literal;
 pub use module::{Module, ModuleFlag, NamedMetadata, Node, NodeKind, attribute_key};
 pub use printed::{Instruction, Piece, Printed, PrintedFunction};
 pub use signature::{Parameter, Signature};

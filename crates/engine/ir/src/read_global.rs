@@ -136,6 +136,7 @@ pub fn read_function(header: &str, lines: Option<&str>, scope: &Scope<'_>) -> Re
         calls_indirectly: reader.calls_indirectly,
         calls: reader.calls,
         assembly: reader.assembly.into_iter().map(|text| assembly::read(&unescape(text))).collect(),
+        flow: Default::default(),
     };
     Ok(prefix.into_global(signature.name, comdat, Kind::Function(Box::new(function))))
 }

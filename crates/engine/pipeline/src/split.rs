@@ -69,8 +69,11 @@ async fn attempt(
     if way.method == Method::Programs {
         linking.require_tools(&[Tool::LlvmAs, Tool::LlvmDis])?;
     }
-    let settings =
-        PlanSettings { rules: backend.rules(), function_units: std::mem::take(&mut way.function_units) };
+    let settings = PlanSettings {
+        rules: backend.rules(),
+        optimises_calls: recipe.optimiser_level() >= 2,
+        function_units: std::mem::take(&mut way.function_units),
+    };
     let mut stages = Vec::new();
     let inputs = linking.stage("index", &mut stages, index::inputs(linking, indexes, way.method)).await?;
     let planning = Units::plan(linking, inputs, settings);

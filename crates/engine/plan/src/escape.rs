@@ -6,6 +6,8 @@
 //! reach any such function, or any that the output exports. The runtime's own indirect calls reach
 //! only what it was handed.
 
+use std::sync::OnceLock;
+
 use foldhash::HashMap;
 use kiln_ir::Kind;
 use kiln_reason::Reason;
@@ -30,6 +32,8 @@ pub struct SymbolFacts {
     pub calls_indirectly: bool,
     /// Whether it reaches a `printf` that the back end has yet to number.
     pub calls_printf: bool,
+    /// Whether it is part of the OpenMP runtime, or calls that.
+    pub reaches_runtime: bool,
 }
 
 /// An entry of `llvm.global_ctors` or `llvm.global_dtors`.
@@ -44,11 +48,30 @@ pub struct Facts {
     pub constructors: Vec<Constructor>,
     /// What every OpenMP kernel's unit needs, though nothing calls it yet.
     pub runtime_called_late: Vec<SymbolId>,
+    users: OnceLock<PerSymbol<Vec<SymbolId>>>,
 }
 
 impl Facts {
     pub fn live(&self, program: &Program) -> impl Iterator<Item = SymbolId> {
         program.ids().filter(|&id| self.of[id].is_live)
+    }
+
+    /// The live symbols that refer to one. Most plans never ask.
+    pub fn users(&self, program: &Program, id: SymbolId) -> &[SymbolId] {
+        let find = || {
+            let mut users = program.per_symbol(|_| Vec::new());
+            for user in self.live(program) {
+                program.references(user).for_each(|(id, _)| users[id].push(user));
+            }
+            users.0.iter_mut().for_each(Vec::dedup);
+            users
+        };
+        &self.users.get_or_init(find)[id]
+    }
+
+    /// Whether a function's signature must stay as it is, because not all of its callers are known.
+    pub fn has_fixed_signature(&self, id: SymbolId) -> bool {
+        self.of[id].escapes || self.of[id].is_pinned
     }
 
     pub fn is_escaping_function(&self, program: &Program, id: SymbolId) -> bool {
@@ -62,6 +85,7 @@ pub fn analyse(program: &Program) -> Result<Facts, Reason> {
         of: program.per_symbol(|_| SymbolFacts::default()),
         constructors: Vec::new(),
         runtime_called_late: RUNTIME_CALLED_LATE.iter().filter_map(defined).collect(),
+        users: OnceLock::new(),
     };
     find_roots(program, &mut facts);
     mark_live(program, &mut facts)?;
@@ -176,6 +200,8 @@ fn mark_callers(program: &Program, facts: &mut Facts) {
     spread(facts, indirect, &|id, facts| {
         !is_runtime(id) && !std::mem::replace(&mut facts.calls_indirectly, true)
     });
+    let runtime = program.ids().filter(|&id| is_runtime(id)).collect();
+    spread(facts, runtime, &|_, facts| !std::mem::replace(&mut facts.reaches_runtime, true));
     if let Some(rules) = program.rules.numbered_printf
         && let Some(printf) = program.named(rules.function)
         && facts.of[printf].is_live

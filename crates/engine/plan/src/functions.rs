@@ -7,9 +7,9 @@
 
 use foldhash::HashSet;
 use kiln_ir::Origin;
-use petgraph::graph::{DiGraph, NodeIndex};
 
 use crate::escape::Facts;
+use crate::order::Cycles;
 use crate::program::{PerSymbol, Program, SymbolId, Usage};
 use crate::variables::Placement;
 
@@ -29,16 +29,12 @@ pub struct Outlining {
     pub cycle: u32,
 }
 
-/// Whether the function's signature must stay as it is, because not all of its callers are known.
-pub fn has_fixed_signature(facts: &Facts, id: SymbolId) -> bool {
-    facts.of[id].escapes || facts.of[id].is_pinned
-}
-
 /// `None` where function units can't be used, or there would be none.
 pub fn outline(
     program: &Program,
     facts: &Facts,
     placements: &PerSymbol<Placement>,
+    cycles: &Cycles,
 ) -> Option<PerSymbol<Outlining>> {
     // The OpenMP optimiser adds LDS of its own, printf is numbered per module, and the kernel that
     // runs constructors is made too late to be told what it may call.
@@ -49,26 +45,18 @@ pub fn outline(
     {
         return None;
     }
-    let cycles = cycles_callees_first(program, facts, placements);
-    let constant_arguments = constant_arguments(program, facts, placements, &cycles);
+    let constant_arguments = constant_arguments(program, facts, placements, cycles);
     let mut outlining = program.per_symbol(|_| Outlining::default());
-    for (number, cycle) in cycles.iter().enumerate() {
-        for &id in cycle {
-            outlining[id].cycle = number as u32;
-            let Some(function) =
-                program.defined_function(id).filter(|f| !f.is_kernel && facts.of[id].is_live)
-            else {
-                continue;
-            };
-            let is_recursive = cycle.len() > 1 || program.references(id).any(|(target, _)| target == id);
-            let is_unspecialised = function.takes_only_values && constant_arguments[id] == 0;
-            outlining[id].stays_call = !is_recursive
-                && (has_fixed_signature(facts, id) || is_unspecialised)
-                && program.has_attribute(id, "noinline")
-                && !program.is_marked(id)
-                && is_large(program, &outlining, id);
-            outlining[id].is_unit = outlining[id].stays_call || facts.of[id].escapes;
-        }
+    for (cycle, id, is_recursive) in cycles.callees_first(program) {
+        outlining[id].cycle = cycle;
+        let Some(function) = program.defined_function(id) else { continue };
+        let is_unspecialised = function.takes_only_values && constant_arguments[id] == 0;
+        outlining[id].stays_call = !is_recursive
+            && (facts.has_fixed_signature(id) || is_unspecialised)
+            && program.has_attribute(id, "noinline")
+            && !program.is_marked(id)
+            && is_large(program, &outlining, id);
+        outlining[id].is_unit = outlining[id].stays_call || facts.of[id].escapes;
     }
     program.ids().any(|id| outlining[id].is_unit).then_some(outlining)
 }
@@ -78,18 +66,15 @@ fn constant_arguments(
     program: &Program,
     facts: &Facts,
     placements: &PerSymbol<Placement>,
-    cycles: &[Vec<SymbolId>],
+    cycles: &Cycles,
 ) -> PerSymbol<u64> {
     let mut constants = program
-        .per_symbol(|id| if program.is_kernel(id) || has_fixed_signature(facts, id) { 0 } else { u64::MAX });
-    // The graph has no edges from kernels, so their place in it means nothing.
-    let kernels = program.ids().filter(|&id| program.is_kernel(id));
-    let callers_first = kernels.chain(cycles.iter().rev().flatten().copied());
-    for caller in callers_first.filter(|&id| facts.of[id].is_live) {
+        .per_symbol(|id| if program.is_kernel(id) || facts.has_fixed_signature(id) { 0 } else { u64::MAX });
+    for caller in cycles.callers_first(program).filter(|&id| facts.of[id].is_live) {
         let target = |global| program.target(program.symbols[caller].module, global);
         let own = constants[caller];
         let may_be_constant = |origin: &Origin| match *origin {
-            Origin::Literal => true,
+            Origin::Literal(_) => true,
             Origin::Parameter(index) => own.unbounded_shr(index) & 1 == 1,
             Origin::Global(global) => match program.defined_function(target(global)) {
                 Some(function) => {
@@ -110,23 +95,6 @@ fn constant_arguments(
         }
     }
     constants
-}
-
-fn cycles_callees_first(
-    program: &Program,
-    facts: &Facts,
-    placements: &PerSymbol<Placement>,
-) -> Vec<Vec<SymbolId>> {
-    let users = facts.live(program).filter(|&id| placements[id] != Placement::Data && !program.is_kernel(id));
-    let mut graph: DiGraph<(), ()> = DiGraph::new();
-    for _ in program.ids() {
-        graph.add_node(());
-    }
-    graph.extend_with_edges(
-        users.flat_map(|id| program.references(id).map(move |(target, _)| (id.0, target.0))),
-    );
-    let ids = |nodes: Vec<NodeIndex>| nodes.into_iter().map(|node| SymbolId(node.index() as u32)).collect();
-    petgraph::algo::kosaraju_scc(&graph).into_iter().map(ids).collect()
 }
 
 fn is_large(program: &Program, outlining: &PerSymbol<Outlining>, id: SymbolId) -> bool {

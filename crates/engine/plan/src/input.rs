@@ -19,5 +19,7 @@ pub struct InputModule {
 pub struct PlanSettings {
     /// Make large callees units of their own, where that is safe.
     pub function_units: bool,
+    /// Whether the optimiser inlines and specialises, and so must be shown a function's other callers.
+    pub optimises_calls: bool,
     pub rules: &'static TargetRules,
 }

@@ -51,8 +51,13 @@ pub const OUTPUT_LISTS: Patterns = &["llvm.ident", "llvm.commandline"];
 /// They describe the language, and every unit gets them. See clang/lib/CodeGen/CodeGenModule.cpp.
 pub const COMMON_LISTS: Patterns = &["llvm.errno.tbaa", "opencl.*"];
 
-/// The optimiser may know these by name. See llvm/include/llvm/Frontend/OpenMP/OMPKinds.def.
+/// The optimiser may know these by name. See llvm/include/llvm/Frontend/OpenMP/OMPKinds.def, and
+/// llvm/lib/Transforms/IPO/OpenMPOpt.cpp, which lets the runtime's functions be inlined.
 pub const LIBRARY_FUNCTIONS: Patterns = &[OPENMP_RUNTIME, "omp_*", "_ZN4ompx*", "__llvm_*"];
+pub const LIBRARY_VARIABLES: Patterns = &["__omp_rtl_*", "__llvm_*"];
+
+/// The OpenMP optimiser removes it if nothing uses it, and the runtime then starts no server for it.
+pub const DROPPED_IF_UNUSED: &str = "__llvm_rpc_client";
 
 /// Only in a program that has this module flag are the names below the OpenMP runtime's.
 pub const OPENMP_FLAG: &str = "openmp-device";

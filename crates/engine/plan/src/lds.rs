@@ -39,7 +39,7 @@ pub fn layout(program: &Program, id: SymbolId) -> Option<Layout> {
 pub fn lay_out(plan: &mut Plan, members: &[Members]) -> Option<()> {
     let reached = reached_variables(plan, members);
     let is_function = |unit: &UnitId| plan.units[*unit].function().is_some();
-    let (functions, others): (Vec<UnitId>, Vec<UnitId>) = (0..plan.units.len()).partition(is_function);
+    let (functions, others): (Vec<UnitId>, Vec<UnitId>) = (0..members.len()).partition(is_function);
     let shared: Variables = functions.iter().flat_map(|&unit| &reached[unit]).copied().collect();
     let is_affected = |&unit: &UnitId| plan.units[unit].can_call_out() && !reached[unit].is_disjoint(&shared);
     let kernels: Vec<UnitId> = others.into_iter().filter(is_affected).collect();

@@ -8,20 +8,28 @@
 //!
 //! - A variable exists once, and so does a function whose address can outlive a kernel.
 //! - A kernel that calls through a pointer is lowered with, or told about, all that it may call.
-//! - A unit's text depends on nothing that it doesn't reach, so that its key doesn't either.
+//! - A unit's text depends only on what it reaches and on the whole program's facts about that, so
+//!   that its key does too. A fact that could make code wrong is proved.
 //! - Only debug information ever loses a reference.
 //! - What it doesn't know to be safe it refuses, with the reason.
 //! - All that it knows of a target is in [`TargetRules`]. It does no I/O, and searches no IR text.
 
+mod access;
 mod admit;
+mod bonds;
+mod callers;
 mod cut;
+mod equal_constants;
 mod escape;
 mod functions;
+mod groups;
+mod housing;
 mod input;
 mod known;
 mod lds;
 mod metadata;
 mod names;
+mod order;
 mod plan;
 mod program;
 mod resolve;
@@ -36,16 +44,19 @@ use kiln_reason::Reason;
 pub use crate::input::{InputModule, PlanSettings};
 pub use crate::names::{FUNCTION_NAME, PLACEHOLDER_PREFIX, Renaming};
 pub use crate::plan::Plan;
-pub use crate::rules::{KnownWords, NumberedPrintf, TargetRules};
+pub use crate::rules::{KnownWords, NumberedPrintf, TargetRules, WorkGroupRules};
 pub use crate::unit::{FunctionUnit, Ingredient, Unit, UnitId, UnitKind};
-pub use crate::write::{Callee, UnitSource};
+pub use crate::write::{Callee, LdsVariable, UnitSource};
 
 /// Fails with the reason why the link has to go `whole`.
 pub fn plan(inputs: &[InputModule], settings: PlanSettings) -> Result<Plan, Reason> {
-    let program = resolve::resolve(select::linked_inputs(inputs), settings.rules)?;
+    let mut program = resolve::resolve(select::linked_inputs(inputs), settings.rules)?;
+    equal_constants::merge(&mut program);
     let metadata = metadata::merge(&program)?;
     let facts = escape::analyse(&program)?;
     admit::check(&program, &facts, inputs)?;
-    let placements = variables::place(&program, &facts)?;
-    Ok(cut::cut(program, metadata, facts, placements, settings.function_units))
+    let accesses = access::analyse(&program, &facts);
+    let placements = variables::place(&program, &facts, &accesses)?;
+    let bonds = bonds::find(&program, &facts, &accesses);
+    Ok(cut::cut(program, metadata, facts, placements, &bonds, settings))
 }

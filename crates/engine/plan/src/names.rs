@@ -12,7 +12,7 @@ use kiln_digest::KeyBuilder;
 use kiln_ir::{is_listed, unescape};
 
 use crate::Plan;
-use crate::known::LIBRARY_FUNCTIONS;
+use crate::known::{LIBRARY_FUNCTIONS, LIBRARY_VARIABLES};
 use crate::program::SymbolId;
 use crate::unit::{Form, Members};
 use crate::variables::Placement;
@@ -136,7 +136,11 @@ impl Plan {
     }
 
     fn keeps_name(&self, id: SymbolId, form: Form) -> bool {
+        let global = self.program.global(id);
         match form {
+            _ if global.variable().is_some() => {
+                !global.linkage.is_local() && is_listed(LIBRARY_VARIABLES, &global.name)
+            }
             Form::Copy => self.optimiser_may_know(id),
             // A warning has the name as its source spells it, which LLVM can't work out from a placeholder.
             Form::Home => self.program.is_marked(id) && !self.function_units.contains_key(&id),

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use kiln_ir::line::string_attribute;
 
+use crate::callers::Callers;
 use crate::escape::Facts;
-use crate::functions::{Outlining, has_fixed_signature};
+use crate::functions::Outlining;
 use crate::metadata::Metadata;
 use crate::program::{PerSymbol, Program, SymbolId, Usage};
 use crate::unit::{Form, Ingredient, Members, Unit, UnitId};
@@ -23,6 +24,7 @@ pub struct Plan {
     pub(crate) facts: Facts,
     pub(crate) placements: PerSymbol<Placement>,
     pub(crate) outlining: Option<PerSymbol<Outlining>>,
+    pub(crate) callers: Option<PerSymbol<Callers>>,
     pub(crate) function_units: HashMap<SymbolId, UnitId>,
     /// Names for the local symbols that more than one unit refers to.
     pub(crate) promoted_names: HashMap<SymbolId, String>,
@@ -50,7 +52,7 @@ impl Plan {
             return match usage {
                 _ if is_visible => Form::Visible,
                 Usage::Call if !outlining.is_some_and(|outlining| outlining.stays_call) => Form::Copy,
-                Usage::Call if has_fixed_signature(&self.facts, id) => Form::Declared,
+                Usage::Call if self.facts.has_fixed_signature(id) => Form::Declared,
                 Usage::Call => Form::Pending,
                 _ if self.facts.of[id].escapes => Form::Declared,
                 _ => Form::Copy,
@@ -106,18 +108,13 @@ impl Plan {
 
     /// The functions that may come to hold a call of which LLVM warns.
     pub fn callers_of_marked_functions(&self) -> BTreeSet<&str> {
-        let mut users: HashMap<SymbolId, Vec<SymbolId>> = HashMap::default();
-        for user in self.facts.live(&self.program) {
-            self.program.references(user).for_each(|(id, _)| users.entry(id).or_default().push(user));
-        }
-        let mut pending: Vec<_> = users.keys().copied().filter(|&id| self.program.is_marked(id)).collect();
+        let mut pending: Vec<_> =
+            self.facts.live(&self.program).filter(|&id| self.program.is_marked(id)).collect();
         let mut callers = BTreeSet::new();
         while let Some(id) = pending.pop() {
-            let users = users.remove(&id).unwrap_or_default();
-            callers.extend(users.iter().map(|&user| self.program.name(user)));
-            pending.extend(users);
+            pending.extend(self.facts.users(&self.program, id).iter().filter(|&&user| callers.insert(user)));
         }
-        callers
+        callers.into_iter().map(|id| self.program.name(id)).collect()
     }
 
     fn ingredient(&self, id: SymbolId) -> Option<Ingredient<'_>> {

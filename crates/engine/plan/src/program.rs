@@ -122,16 +122,21 @@ impl Program {
         self.defined_function(id).is_some_and(|function| function.is_kernel)
     }
 
+    /// A function's attributes, each as it is written.
+    pub fn attributes(&self, id: SymbolId) -> impl Iterator<Item = &str> {
+        self.global(id)
+            .function()
+            .into_iter()
+            .flat_map(move |function| self.module_of(id).attributes(function))
+    }
+
     pub fn has_attribute(&self, id: SymbolId, attribute: &str) -> bool {
-        let function = self.global(id).function();
-        function.is_some_and(|function| self.module_of(id).attributes(function).any(|text| text == attribute))
+        self.attributes(id).any(|text| text == attribute)
     }
 
     /// Whether LLVM warns of each call to it, by its name.
     pub fn is_marked(&self, id: SymbolId) -> bool {
-        let attributes =
-            self.global(id).function().into_iter().flat_map(|f| self.module_of(id).attributes(f));
-        attributes.filter_map(attribute_key).any(|key| key == "dontcall-warn")
+        self.attributes(id).filter_map(attribute_key).any(|key| key == "dontcall-warn")
     }
 
     /// What a symbol's body or initializer refers to.

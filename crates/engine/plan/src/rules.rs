@@ -12,6 +12,7 @@ pub struct TargetRules {
     pub lds_size_attribute: Option<&'static str>,
     /// The attributes that the back end passes from a kernel down to its callees.
     pub launch_attributes: Patterns,
+    pub work_group: Option<WorkGroupRules>,
     /// The symbols of a unit's object can be renamed. Otherwise what units share has its real name in
     /// their text.
     pub renames_symbols: bool,
@@ -32,6 +33,14 @@ pub struct TargetRules {
     /// Symbols that show a pass or a runtime to rely on the whole program, each with the feature's name.
     pub whole_program_symbols: &'static [(&'static str, &'static str)],
     pub known: KnownWords,
+}
+
+/// The back end gives a function as many registers as the largest work-group that calls it leaves room for.
+#[derive(Clone, Copy, Debug)]
+pub struct WorkGroupRules {
+    /// Its value is the least and the greatest size, with a comma between.
+    pub attribute: &'static str,
+    pub largest: u32,
 }
 
 /// The back end numbers the formats of one module's calls to `function`, so those calls share a unit.

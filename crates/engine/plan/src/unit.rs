@@ -51,6 +51,7 @@ pub struct FunctionUnit {
     pub escapes: bool,
     /// Whether other units name it in their calls.
     pub is_called: bool,
+    pub is_noinline: bool,
     /// The distinct launch attributes of the kernels that call it.
     pub launch_bounds: BTreeSet<String>,
     /// Functions that can reach each other share this number.
@@ -99,6 +100,11 @@ impl Unit {
         if let UnitKind::Function(function) = &self.kind { Some(function) } else { None }
     }
 
+    /// The LDS variables that the planner has made room for, each by a number that all units share.
+    pub fn planned_lds(&self) -> impl Iterator<Item = u32> {
+        self.lds_addresses.keys().map(|id| id.0)
+    }
+
     /// Whether the back end adds the kernels that run constructors and destructors to it.
     pub fn has_constructors(&self) -> bool {
         self.has_constructors
@@ -110,8 +116,10 @@ impl Unit {
     }
 
     /// Whether its calls may go to function units.
-    pub(crate) fn can_call_out(&self) -> bool {
-        matches!(self.kind, UnitKind::Kernels | UnitKind::Function(_)) && !self.has_constructors
+    pub fn can_call_out(&self) -> bool {
+        matches!(self.kind, UnitKind::Kernels | UnitKind::Function(_))
+            && !self.has_constructors
+            && self.kernels <= 1
     }
 }
 

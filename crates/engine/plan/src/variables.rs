@@ -1,13 +1,18 @@
 //! Where each variable lives.
 
+use foldhash::HashMap;
 use kiln_ir::{Linkage, Variable};
 use kiln_reason::Reason;
 
+use crate::access::Access;
 use crate::escape::Facts;
 use crate::program::{PerSymbol, Program, SymbolId};
 
-/// In bytes of IR text. Past the first, copies would swell the output; past the second, the units.
-const MAX_COPIED_SIZE: usize = 4 << 10;
+/// In bytes. Copies of more would swell the output, and may overflow a bank of constants.
+const MAX_COPIED_SIZE: u64 = 64;
+/// The optimiser drops most copies of what nothing reads, but not all.
+const MAX_UNREAD_SIZE: u64 = 4 << 10;
+/// In bytes of IR text, past which it would swell the units.
 const MAX_VISIBLE_SIZE: usize = 256 << 10;
 
 /// The compiler's own read-only temporaries, whose addresses no program sees.
@@ -22,7 +27,8 @@ pub enum Placement {
     None,
     /// Each kernel has its own anyway, so each unit gets a copy.
     Lds,
-    /// Each unit gets a copy: nothing writes it or sees its address, or only one unit uses it.
+    /// Each unit gets a copy: nothing sees its address and nothing both writes and reads it, or only one
+    /// unit uses it.
     Copied,
     /// In the data unit. Other units see its value, so that they can fold loads.
     Constant,
@@ -31,9 +37,16 @@ pub enum Placement {
     WithKernel(SymbolId),
 }
 
-pub fn place(program: &Program, facts: &Facts) -> Result<PerSymbol<Placement>, Reason> {
+pub fn place(
+    program: &Program,
+    facts: &Facts,
+    accesses: &[(SymbolId, Access)],
+) -> Result<PerSymbol<Placement>, Reason> {
+    let accesses: HashMap<SymbolId, &Access> = accesses.iter().map(|(id, access)| (*id, access)).collect();
     let placements = program.per_symbol(|id| match program.global(id).variable() {
-        Some(variable) if facts.of[id].is_live => placement(program, facts, id, variable),
+        Some(variable) if facts.of[id].is_live => {
+            placement(program, facts, id, variable, accesses.get(&id).copied())
+        }
         _ => Placement::None,
     });
     for id in facts.live(program).filter(|&id| placements[id] != Placement::None) {
@@ -49,7 +62,13 @@ pub fn place(program: &Program, facts: &Facts) -> Result<PerSymbol<Placement>, R
     Ok(placements)
 }
 
-fn placement(program: &Program, facts: &Facts, id: SymbolId, variable: &Variable) -> Placement {
+fn placement(
+    program: &Program,
+    facts: &Facts,
+    id: SymbolId,
+    variable: &Variable,
+    access: Option<&Access>,
+) -> Placement {
     let (global, facts) = (program.global(id), facts.of[id]);
     if variable.address_space == program.rules.lds_address_space {
         return Placement::Lds;
@@ -64,18 +83,20 @@ fn placement(program: &Program, facts: &Facts, id: SymbolId, variable: &Variable
     {
         return Placement::WithKernel(kernel);
     }
-    let size = initializer.text().len();
     let is_temporary =
         variable.constant && TEMPORARY_PREFIXES.iter().any(|prefix| global.name.starts_with(prefix));
     let is_interposable =
         program.symbols[id].is_exported && matches!(global.linkage, Linkage::Weak | Linkage::LinkOnce);
-    let is_unwritten = variable.constant || !(facts.escapes || facts.is_pinned);
-    if variable.externally_initialized || is_interposable || !is_unwritten || size > MAX_VISIBLE_SIZE {
+    let is_only_read = !facts.is_pinned && access.map_or(!facts.escapes, |access| access.writers.is_empty());
+    if variable.externally_initialized || is_interposable || initializer.text().len() > MAX_VISIBLE_SIZE {
         Placement::Data
-    } else if (!facts.escapes || is_temporary)
-        && !facts.is_pinned
+    } else if access.is_some_and(|access| !access.is_read) && fits(program, id, MAX_UNREAD_SIZE) {
+        Placement::Copied
+    } else if !(variable.constant || is_only_read) {
+        Placement::Data
+    } else if (is_only_read || is_temporary && !facts.is_pinned)
         && !variable.has_section
-        && size <= MAX_COPIED_SIZE
+        && is_small(program, id)
     {
         Placement::Copied
     } else {
@@ -83,11 +104,19 @@ fn placement(program: &Program, facts: &Facts, id: SymbolId, variable: &Variable
     }
 }
 
-/// Whether a variable may move into the only unit that uses it, where the optimiser sees all of
-/// its uses just as it does in the stock link.
+fn fits(program: &Program, id: SymbolId, bytes: u64) -> bool {
+    let layout =
+        program.global(id).variable().and_then(|variable| program.module_of(id).layout(&variable.value_type));
+    layout.is_some_and(|layout| layout.size <= bytes)
+}
+
+pub fn is_small(program: &Program, id: SymbolId) -> bool {
+    fits(program, id, MAX_COPIED_SIZE)
+}
+
 pub fn can_move_to_sole_user(program: &Program, facts: &Facts, id: SymbolId) -> bool {
-    let is_plain = |variable: &Variable| !variable.externally_initialized && !variable.has_section;
+    let global = program.global(id);
     !facts.of[id].is_pinned
-        && program.global(id).variable().is_some_and(is_plain)
-        && program.references(id).next().is_none()
+        && global.variable().is_some_and(|variable| !variable.externally_initialized && !variable.has_section)
+        && global.contents().is_some_and(|initializer| initializer.text().len() <= MAX_VISIBLE_SIZE)
 }

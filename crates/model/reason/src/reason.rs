@@ -108,6 +108,8 @@ reasons! {
     NoProbe { function: Symbol } => "kiln can't call `{function}` from a probe",
     CallChanged { function: Symbol } => "the optimiser changed the call to `{function}` in a way that kiln can't follow",
     UnitsRecurse { function: Symbol } => "`{function}` may call itself through other function units",
+    CallResolved { function: Symbol } => "a call through a pointer goes to `{function}`, which the stock link may inline",
+    DeadLds { kernel: Symbol } => "the kernel `{kernel}` would hold LDS that only dead code reads",
     CallBoundToStandIn { function: Symbol } => "a call to `{function}` was bound to its stand-in",
     NameInData => "the compiler wrote a symbol's name into the program's data",
     NotesDiffer { key: String } => "the units' notes disagree on {key}",

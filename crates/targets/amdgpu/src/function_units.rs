@@ -6,16 +6,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use foldhash::HashSet;
 use futures::FutureExt;
 use futures::future::{BoxFuture, try_join_all};
 use kiln_digest::{Digest, KeyBuilder};
 use kiln_job::Content;
-use kiln_pipeline::{SplitError, Units};
+use kiln_pipeline::{SplitError, Units, compute};
 use kiln_plan::{Callee, FUNCTION_NAME, UnitId};
 use kiln_reason::Reason;
 use tokio::sync::OnceCell;
 
-use crate::functions::{self, Calibration, Interface, Usage};
+use crate::functions::{self, Calibration, CalleesLds, Interface, Survivors, Usage};
 use crate::jobs::{self, Lowerer, Stage};
 
 async fn calibrate(units: &Units<'_>, lowerer: Lowerer<'_>) -> Result<Calibration, SplitError> {
@@ -36,6 +37,7 @@ pub struct FunctionUnits<'a> {
     calibration: Calibration,
     optimised: Vec<OnceCell<Optimised>>,
     lowered: Vec<OnceCell<Lowered>>,
+    survivors: Vec<OnceCell<Survivors>>,
     /// The most that any function behind a pointer uses.
     indirect: OnceCell<Usage>,
 }
@@ -55,13 +57,14 @@ impl<'a> FunctionUnits<'a> {
     pub async fn new(units: &'a Units<'a>, lowerer: Lowerer<'a>) -> Result<Self, SplitError> {
         let calibration = calibrate(units, lowerer).await?;
         let (optimised, lowered) = units.sources.iter().map(|_| (OnceCell::new(), OnceCell::new())).unzip();
-        Ok(Self { units, lowerer, calibration, optimised, lowered, indirect: OnceCell::new() })
+        let survivors = units.sources.iter().map(|_| OnceCell::new()).collect();
+        Ok(Self { units, lowerer, calibration, optimised, lowered, survivors, indirect: OnceCell::new() })
     }
 
     pub fn involve(&self, unit: UnitId) -> bool {
         let planned = &self.units.plan.units[unit];
         let calls_out = planned.calls_indirectly || !self.units.sources[unit].callees.is_empty();
-        planned.function().is_some() || (planned.kernels > 0 && calls_out)
+        planned.function().is_some() || (planned.kernels > 0 && planned.can_call_out() && calls_out)
     }
 
     pub async fn object(&self, unit: UnitId) -> Result<Bytes, SplitError> {
@@ -123,6 +126,14 @@ impl<'a> FunctionUnits<'a> {
         if callees.iter().any(|callee| cycle(callee.unit) == cycle(unit)) {
             return Err(Reason::UnitsRecurse { function: planned.name.as_str().into() }.into());
         }
+        let is_inlinable =
+            |callee: &&&Callee| units.plan.units[callee.unit].function().is_some_and(|f| !f.is_noinline);
+        if let Some(resolved) = callees.iter().find(is_inlinable) {
+            return Err(Reason::CallResolved {
+                function: units.plan.units[resolved.unit].name.as_str().into(),
+            }
+            .into());
+        }
         units.waited_for(unit, callees.iter().map(|callee| callee.unit));
 
         // Only a kernel can wait for every function: a function may be one of them.
@@ -144,15 +155,25 @@ impl<'a> FunctionUnits<'a> {
             stand_ins.push((callee.name.clone(), usage));
         }
 
+        let lds = CalleesLds::of(planned, &units.sources[unit].lds).filter(|_| is_kernel);
+        if lds.is_some() {
+            self.check_lds(unit).await?;
+        }
+
         let calibration = self.calibration;
         let fingerprint = KeyBuilder::new("stand-ins")
             .digest(text)
             .text(&format!("{calibration:?} {stand_ins:?} {indirect:?}"))
+            .text(&lds.as_ref().map(CalleesLds::describe).unwrap_or_default())
             .finish();
         let generate = move |text: Bytes| {
             let text =
                 calibration.with_stand_ins(&String::from_utf8_lossy(&text), &stand_ins, indirect.as_ref());
-            if is_kernel { text.into() } else { functions::after_optimisation(&text).into() }
+            match &lds {
+                Some(lds) => lds.show(&text).into(),
+                None if is_kernel => text.into(),
+                None => functions::after_optimisation(&text).into(),
+            }
         };
         let stage =
             Stage::Generate { print_clobbers: planned.function().is_some_and(|function| function.is_called) };
@@ -170,15 +191,44 @@ impl<'a> FunctionUnits<'a> {
         Ok(Lowered { object, usage })
     }
 
-    async fn indirect(&self, caller: UnitId) -> Result<&Usage, SplitError> {
-        let units = &self.units.plan.units;
-        let escaping = || {
-            (0..units.len()).filter(|&unit| units[unit].function().is_some_and(|function| function.escapes))
+    /// Refuses a kernel that has room for a variable which neither it nor its callees still read.
+    async fn check_lds(&self, kernel: UnitId) -> Result<(), SplitError> {
+        let planned = &self.units.plan.units[kernel];
+        let mut unread: HashSet<u32> = planned.planned_lds().collect();
+        let (mut pending, mut seen) = (vec![kernel], HashSet::default());
+        while !unread.is_empty() {
+            let Some(unit) = pending.pop() else {
+                return Err(Reason::DeadLds { kernel: planned.name.as_str().into() }.into());
+            };
+            let text = self.optimised(unit).await?.text;
+            let survivors = self.survivors(unit, text).await?;
+            survivors.read.iter().for_each(|number| _ = unread.remove(number));
+            let direct = self.direct_callees(unit, text).await?.into_iter().map(|callee| callee.unit);
+            let callees = direct.chain(self.escaping().filter(|_| survivors.calls_indirectly));
+            pending.extend(callees.filter(|&callee| seen.insert(callee)));
+        }
+        Ok(())
+    }
+
+    async fn survivors(&self, unit: UnitId, text: Digest) -> Result<&Survivors, SplitError> {
+        let find = async || {
+            let (text, sources) = (self.units.linking.cache().blob(text).await?, self.units.sources.clone());
+            let name = self.units.plan.units[unit].name.clone();
+            Ok(compute(move || Survivors::find(&name, &text, &sources[unit].lds)).await??)
         };
-        self.units.waited_for(caller, escaping());
+        self.survivors[unit].get_or_try_init(find).await
+    }
+
+    fn escaping(&self) -> impl Iterator<Item = UnitId> + use<'a> {
+        let units = &self.units.plan.units;
+        (0..units.len()).filter(|&unit| units[unit].function().is_some_and(|function| function.escapes))
+    }
+
+    async fn indirect(&self, caller: UnitId) -> Result<&Usage, SplitError> {
+        self.units.waited_for(caller, self.escaping());
         let find = async || {
             let mut most = Usage::default();
-            for lowered in try_join_all(escaping().map(|unit| self.lowered(unit))).await? {
+            for lowered in try_join_all(self.escaping().map(|unit| self.lowered(unit))).await? {
                 most.resources.cover_registers(&lowered.usage.resources);
             }
             Ok(most)

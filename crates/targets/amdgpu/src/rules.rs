@@ -2,7 +2,7 @@
 //!
 //! The sources named here are in llvm/lib/Target/AMDGPU.
 
-use kiln_plan::{KnownWords, NumberedPrintf, TargetRules};
+use kiln_plan::{KnownWords, NumberedPrintf, TargetRules, WorkGroupRules};
 
 /// A printf format that only makes the back end give kernels the buffer's hidden argument.
 pub const PRINTF_MARKER: &str = "0:0:kiln";
@@ -19,6 +19,7 @@ pub const RULES: TargetRules = TargetRules {
         "amdgpu-waves-per-eu",
         "uniform-work-group-size",
     ],
+    work_group: Some(WorkGroupRules { attribute: "amdgpu-flat-work-group-size", largest: 1024 }),
     renames_symbols: true,
     exports_functions: true,
     internalises_hidden: false,

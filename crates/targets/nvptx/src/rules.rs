@@ -6,6 +6,7 @@ pub const RULES: TargetRules = TargetRules {
     lds_address_space: 3,
     lds_size_attribute: None,
     launch_attributes: &[],
+    work_group: None,
     // A cubin keeps the names that it is given, and `nvlink` drops each function that no kernel reaches.
     renames_symbols: false,
     exports_functions: false,

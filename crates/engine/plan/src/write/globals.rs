@@ -67,6 +67,11 @@ impl Writer<'_> {
         {
             sink.text(&format!(" \"{attribute}\"=\"{size}\""));
         }
+        if form == Form::Copy
+            && let Some(attribute) = self.work_group_attribute(id)
+        {
+            sink.text(&attribute);
+        }
         match body {
             Some(body) => sink.template(module, body),
             None => sink.text("\n"),
@@ -91,7 +96,12 @@ impl Writer<'_> {
             if variable.externally_initialized { "externally_initialized " } else { "" },
             if variable.constant || placement == Placement::Constant { "constant" } else { "global" },
         ));
-        sink.template(module, &variable.value_type);
+        // A back end may define a flag as a byte, and yet be unable to declare one.
+        if form == Form::Declared && variable.value_type.text() == "i1" {
+            sink.text("i8");
+        } else {
+            sink.template(module, &variable.value_type);
+        }
         if let Some(initializer) = variable.initializer.as_ref().filter(|_| form.has_contents()) {
             sink.text(" ");
             sink.template(module, initializer);
@@ -126,8 +136,11 @@ impl Writer<'_> {
 
     /// Keeps what the inputs keep, and what other units need. Some versions of the back end drop
     /// all else that the module doesn't use, as they do in the stock link.
-    pub(super) fn write_used_lists(&self, sink: &mut Sink<'_>) {
+    pub(super) fn write_used_lists(&self, sink: &mut Sink<'_>, ghosts: Vec<String>) {
         let mut lists: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        for ghost in ghosts {
+            lists.entry("llvm.compiler.used").or_default().push(format!("ptr {ghost}"));
+        }
         for (&id, name) in self.unit.homes.iter().zip(&self.names).filter(|_| !self.unit.is_open_to_change())
         {
             let (facts, variable) = (self.plan.facts.of[id], self.plan.program.global(id).variable());

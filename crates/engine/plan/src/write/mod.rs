@@ -3,6 +3,7 @@
 //! One walk does both, so the two can't drift apart: where the text has a template's bytes, the
 //! fingerprint has its digest.
 
+mod ghosts;
 mod globals;
 mod sink;
 mod writer;
@@ -14,8 +15,9 @@ use kiln_digest::Digest;
 use self::sink::{Mode, Sink};
 use self::writer::Writer;
 use crate::metadata::Flag;
+use crate::program::SymbolId;
 use crate::unit::Form;
-use crate::{FUNCTION_NAME, NumberedPrintf, Plan, Renaming, UnitId, UnitKind};
+use crate::{FUNCTION_NAME, NumberedPrintf, Plan, Renaming, UnitId, UnitKind, lds};
 
 /// All that is known of a unit's text without writing it.
 pub struct UnitSource {
@@ -26,6 +28,16 @@ pub struct UnitSource {
     pub has_spare_functions: bool,
     /// The function units that it refers to.
     pub callees: Vec<Callee>,
+    /// The LDS variables that it names, where the planner lays those out.
+    pub lds: Vec<LdsVariable>,
+}
+
+pub struct LdsVariable {
+    /// Its name in this unit, with no sigil.
+    pub name: String,
+    /// As in [`Unit::planned_lds`](crate::Unit::planned_lds).
+    pub number: u32,
+    pub size: u64,
 }
 
 pub struct Callee {
@@ -48,7 +60,17 @@ impl Plan {
             let adapter = (form == Form::Pending).then(|| writer.reference(index));
             Some(Callee { unit: *self.function_units.get(&id)?, name: writer.names[index].clone(), adapter })
         });
+        let placed = writer
+            .members
+            .iter()
+            .zip(&writer.names)
+            .filter(|((id, _), _)| writer.unit.lds_addresses.contains_key(id));
+        let lds = placed.filter_map(|(&(id, _), name)| {
+            let name = name.trim_matches(['@', '"']).to_owned();
+            Some(LdsVariable { name, number: id.0, size: lds::layout(&self.program, id)?.size })
+        });
         UnitSource {
+            lds: lds.collect(),
             fingerprint: Digest::of(writer.write(Mode::Fingerprint).as_bytes()),
             renaming,
             instructions: instructions.map(|function| u64::from(function.instructions)).sum(),
@@ -72,7 +94,10 @@ impl Plan {
     /// The header of a function unit's function, from its calling convention on, with its name in
     /// that unit and its attributes spelt out.
     pub fn header(&self, unit: UnitId) -> Option<String> {
-        let id = *self.units[unit].homes.first()?;
+        self.header_of(*self.units[unit].homes.first()?)
+    }
+
+    fn header_of(&self, id: SymbolId) -> Option<String> {
         let (function, module) = (self.program.defined_function(id)?, self.program.module_of(id));
         let mut header = String::new();
         let mut fill = |template: &kiln_ir::Template, after: &str| {
@@ -103,7 +128,8 @@ impl Writer<'_> {
             self.write_member(&mut sink, member);
         }
         self.write_aliases(&mut sink);
-        self.write_used_lists(&mut sink);
+        let ghosts = self.write_ghosts(&mut sink);
+        self.write_used_lists(&mut sink, ghosts);
         self.write_constructors(&mut sink);
         self.write_named_metadata(&mut sink);
         sink.finish(header)

@@ -15,6 +15,7 @@
 //! Probes and stand-ins go in a section of their own, which the join drops.
 
 mod interface;
+mod lds;
 mod probe;
 mod stand_in;
 mod synchronisation;
@@ -22,6 +23,7 @@ mod synchronisation;
 use kiln_ir::PrintedFunction;
 
 pub use interface::Interface;
+pub use lds::{CalleesLds, Survivors};
 pub use probe::{after_optimisation, probes};
 pub use stand_in::{Calibration, Usage, direct_callees};
 

@@ -1,0 +1,69 @@
+//! Variables that keep their kernels in one unit.
+//!
+//! The stock link learns a variable's values if it is only ever set to constants, or only by
+//! constructors that it can run itself. What it makes of that depends on the release. So the
+//! kernels that use such a variable share a unit, the variable moves in with them, and LLVM sees
+//! there what it sees in the stock link. A bond proves nothing, and no code is wrong without one.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashSet;
+use kiln_ir::Literal;
+
+use crate::access::Access;
+use crate::escape::Facts;
+use crate::program::{Program, SymbolId};
+
+/// More kernels than this stay apart, unless the optimiser would learn a single value other than a flag's.
+const FEW_KERNELS: usize = 8;
+
+pub struct Bond {
+    pub variable: SymbolId,
+    pub kernels: BTreeSet<SymbolId>,
+    pub with_constructors: bool,
+    /// Calls through the variable may become direct.
+    pub holds_function: bool,
+}
+
+pub fn find(program: &Program, facts: &Facts, accesses: &[(SymbolId, Access)]) -> Vec<Bond> {
+    let bond = |&(variable, ref access): &(SymbolId, Access)| {
+        let (kernels, with_constructors) = roots(program, facts, [variable])?;
+        let (writing_kernels, _) = roots(program, facts, access.writers.iter().copied())?;
+        let is_one_value =
+            access.stored.len() == 1 && !matches!(access.stored.first(), Some(Literal::Integer(0 | 1)));
+        let tells = writing_kernels.is_empty()
+            || (!access.has_computed_store && (is_one_value || kernels.len() <= FEW_KERNELS));
+        let holds_function = access.holds_function;
+        (tells && kernels.len() + usize::from(with_constructors) > 1).then_some(Bond {
+            variable,
+            kernels,
+            with_constructors,
+            holds_function,
+        })
+    };
+    accesses
+        .iter()
+        .filter(|(_, access)| access.is_read && !access.writers.is_empty())
+        .filter_map(bond)
+        .collect()
+}
+
+/// The kernels that reach `symbols`, and whether a constructor does. `None` if anything else can.
+fn roots(
+    program: &Program,
+    facts: &Facts,
+    symbols: impl IntoIterator<Item = SymbolId>,
+) -> Option<(BTreeSet<SymbolId>, bool)> {
+    let mut pending: Vec<_> = symbols.into_iter().collect();
+    let (mut kernels, mut seen) = (BTreeSet::new(), HashSet::default());
+    while let Some(id) = pending.pop() {
+        if program.is_kernel(id) {
+            kernels.insert(id);
+        } else if facts.of[id].is_pinned || facts.is_escaping_function(program, id) {
+            return None;
+        } else if seen.insert(id) {
+            pending.extend(facts.users(program, id));
+        }
+    }
+    Some((kernels, facts.constructors.iter().any(|entry| seen.contains(&entry.function))))
+}

@@ -1,0 +1,147 @@
+//! What the stock link knows of a function from all of its callers, of which a unit has only some.
+//!
+//! With fewer callers a copy would be inlined as its last call, specialised for one kernel's
+//! arguments, and given registers for one kernel's work-group. Each can make a kernel slower. These
+//! facts let [`crate::write`] show the optimiser the other callers, in outline. They only ever hold
+//! it back, so no code is wrong where one is inexact.
+
+use kiln_ir::line::string_attribute;
+use kiln_ir::{Function, Literal, Origin};
+
+use crate::escape::Facts;
+use crate::order::Cycles;
+use crate::program::{PerSymbol, Program, SymbolId, Usage};
+
+/// In instructions, with those of its callees. GPU targets inline a smaller function whoever calls it:
+/// their threshold is 11 times 225, and an instruction costs 5. See llvm/lib/Analysis/InlineCost.cpp.
+const ALWAYS_INLINED: u32 = 300;
+const ALWAYS_INLINED_FOR_SIZE: u32 = 60;
+
+/// What all the calls of a function pass for one parameter.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Passed {
+    Same(Constant),
+    /// Several integers, from the first to the second.
+    Between(i64, i64),
+    /// No constants. One unit's calls are then taken to tell as much as all do.
+    Computed,
+    Anything,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Constant {
+    Address(SymbolId),
+    Other(Literal),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Callers {
+    /// Whether the optimiser may leave a call to it.
+    pub may_stay_call: bool,
+    /// The references that call it.
+    pub count: u32,
+    pub passed: Vec<Passed>,
+    /// The least and the greatest work-group that it may run in.
+    pub work_group: Option<(u32, u32)>,
+    reached_from: Option<Roots>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Roots {
+    One(SymbolId),
+    Several,
+}
+
+impl Callers {
+    pub fn serves_several_kernels(&self) -> bool {
+        self.reached_from == Some(Roots::Several)
+    }
+}
+
+impl Passed {
+    fn merge(self, other: Self) -> Self {
+        let range = |passed| match passed {
+            Self::Same(Constant::Other(Literal::Integer(number))) => Some((number, number)),
+            Self::Between(least, most) => Some((least, most)),
+            _ => None,
+        };
+        match range(self).zip(range(other)) {
+            _ if self == other => self,
+            Some((one, other)) => Self::Between(one.0.min(other.0), one.1.max(other.1)),
+            None => Self::Anything,
+        }
+    }
+}
+
+pub fn analyse(program: &Program, facts: &Facts, cycles: &Cycles) -> PerSymbol<Callers> {
+    let mut all = program.per_symbol(|_| Callers::default());
+    find_calls_that_may_stay(program, cycles, &mut all);
+    for id in cycles.callers_first(program).filter(|&id| facts.of[id].is_live) {
+        let Some(function) = program.defined_function(id) else { continue };
+        if function.is_kernel || facts.has_fixed_signature(id) {
+            all[id].passed.clear();
+            all[id].work_group = work_group(program, id);
+            all[id].reached_from = Some(if function.is_kernel { Roots::One(id) } else { Roots::Several });
+        }
+        pass_down(program, id, function, &mut all);
+    }
+    all
+}
+
+fn find_calls_that_may_stay(program: &Program, cycles: &Cycles, all: &mut PerSymbol<Callers>) {
+    let mut inlined_sizes = program.per_symbol(|_| 0u32);
+    for (_, id, is_recursive) in cycles.callees_first(program) {
+        let Some(function) = program.defined_function(id) else { continue };
+        let callees =
+            function.calls.iter().map(|call| program.target(program.symbols[id].module, call.callee));
+        let size =
+            callees.fold(function.instructions, |size, callee| size.saturating_add(inlined_sizes[callee]));
+        let has = |attribute| program.has_attribute(id, attribute);
+        let is_noinline = has("noinline");
+        let is_large = size > ALWAYS_INLINED || (size > ALWAYS_INLINED_FOR_SIZE && has("optsize"));
+        inlined_sizes[id] = if is_noinline { 0 } else { size };
+        all[id].may_stay_call = is_noinline || is_recursive || (is_large && !has("alwaysinline"));
+    }
+}
+
+/// What a function's own attribute allows.
+pub fn work_group(program: &Program, id: SymbolId) -> Option<(u32, u32)> {
+    let rules = program.rules.work_group?;
+    let mut attributes = program.attributes(id).filter_map(string_attribute);
+    let stated =
+        attributes.find(|(key, _)| *key == rules.attribute).and_then(|(_, value)| value.split_once(','));
+    stated.and_then(|(least, most)| least.parse().ok().zip(most.parse().ok())).or(Some((1, rules.largest)))
+}
+
+pub fn widest(one: (u32, u32), other: (u32, u32)) -> (u32, u32) {
+    (one.0.min(other.0), one.1.max(other.1))
+}
+
+fn pass_down(program: &Program, caller: SymbolId, function: &Function, all: &mut PerSymbol<Callers>) {
+    let own = all[caller].clone();
+    for (callee, usage) in program.references(caller) {
+        let callee = &mut all[callee];
+        callee.count += u32::from(usage == Usage::Call);
+        if matches!(usage, Usage::Call | Usage::RuntimeArgument) {
+            callee.work_group = callee.work_group.into_iter().chain(own.work_group).reduce(widest);
+            let roots = callee.reached_from.into_iter().chain(own.reached_from);
+            callee.reached_from = roots.reduce(|one, other| if one == other { one } else { Roots::Several });
+        }
+    }
+    let target = |global| program.target(program.symbols[caller].module, global);
+    for call in &function.calls {
+        let arguments = call.arguments.iter().map(|origin| match *origin {
+            Origin::Literal(Literal::Address(global)) => Passed::Same(Constant::Address(target(global))),
+            Origin::Literal(literal) => Passed::Same(Constant::Other(literal)),
+            Origin::Parameter(index) => own.passed.get(index as usize).copied().unwrap_or(Passed::Computed),
+            Origin::Global(_) | Origin::Computed => Passed::Computed,
+        });
+        let passed = &mut all[target(call.callee)].passed;
+        for (index, argument) in arguments.enumerate() {
+            match passed.get_mut(index) {
+                Some(known) => *known = known.merge(argument),
+                None => passed.push(argument),
+            }
+        }
+    }
+}
