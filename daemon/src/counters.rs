@@ -48,6 +48,12 @@ impl Counters {
             }
             v1::Route::Passthrough | v1::Route::Unspecified => {}
         }
+        if let Some(found) = &record.verification {
+            totals.links_compared += 1;
+            totals.kernels_compared += u64::from(found.kernels);
+            totals.kernels_identical += u64::from(found.identical);
+            totals.kernels_worse += u64::from(found.worse);
+        }
         for report in record.targets.iter().filter_map(|target| target.report.as_ref()) {
             totals.units_lowered += u64::from(report.lowered);
             totals.units_reused += u64::from(report.units.saturating_sub(report.lowered));

@@ -12,7 +12,7 @@ use kiln_config::Config;
 use kiln_offload::response_file;
 use kiln_toolchain::Memory;
 
-use crate::session::{Session, Undone, Verdict};
+use crate::session::{Choice, Session, Undone, Verdict};
 use kiln_command::LoadedLink;
 use kiln_digest::Digest;
 use kiln_link::{Argument, File, LinkCommand};
@@ -70,12 +70,28 @@ impl Linker for ThroughDaemon {
             }
             requests.iter().map(kiln_bitcode::PreparedLink::run_directly).collect()
         });
+        let result = result
+            .and_then(|ours| if self.config.verify { verified(&session, requests, ours) } else { Ok(ours) });
         let within_budgets =
             |objects: &Vec<Bytes>| objects.iter().all(|object| !session.check_budgets(object).failed());
         let result =
             result.and_then(|objects| Some(objects).filter(within_budgets).ok_or(Error::Reported(1)));
         session.finish(if result.is_ok() { Exit::SUCCESS } else { Exit::FAILURE });
         result
+    }
+}
+
+fn verified(
+    session: &Session,
+    requests: &[kiln_bitcode::PreparedLink],
+    ours: Vec<Bytes>,
+) -> Result<Vec<Bytes>, Error> {
+    let stock: Vec<Bytes> =
+        requests.iter().map(kiln_bitcode::PreparedLink::run_directly).collect::<Result<_, _>>()?;
+    match session.choose(kiln_inspect::compare_files(&stock, &ours)) {
+        Choice::Ours => Ok(ours),
+        Choice::Stock => Ok(stock),
+        Choice::Neither => Err(Error::Reported(1)),
     }
 }
 

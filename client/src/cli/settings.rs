@@ -17,7 +17,7 @@ pub fn show() -> Result<String> {
         let spills = budget.no_spills.then(|| "no spills".to_owned());
         let occupancy = budget.min_occupancy.map(|least| format!("occupancy at least {least}"));
         let rules: Vec<_> = spills.into_iter().chain(occupancy).collect();
-        (format!("budget for `{}` = {}", plain(&budget.kernel), rules.join(", ")), origin.clone())
+        (format!("budget for `{}` = {}", plain(&budget.kernel.0), rules.join(", ")), origin.clone())
     });
     let mut out = String::new();
     for (setting, origin) in settings.chain(budgets) {

@@ -59,6 +59,10 @@ fn to_json(stats: &StatsReply) -> serde_json::Value {
         "fallback_reasons": counters.fallback_reasons,
         "whole_reason_kinds": kinds(Route::Whole),
         "fallback_reason_kinds": kinds(Route::Fallback),
+        "links_compared": counters.links_compared,
+        "kernels_compared": counters.kernels_compared,
+        "kernels_identical": counters.kernels_identical,
+        "kernels_worse": counters.kernels_worse,
         "jobs_run": counters.jobs_run,
         "jobs_cached": counters.jobs_cached,
         "jobs_merged": counters.jobs_merged,
@@ -89,6 +93,14 @@ fn to_text(stats: &StatsReply) -> Result<String> {
     writeln!(out, "Hit rate    {:.1}%", 100.0 * counters.hit_rate().unwrap_or_default())?;
     writeln!(out, "Time saved  {}", duration(Duration::from_micros(counters.time_saved)))?;
     writeln!(out, "Cache       {} of {}", bytes(stats.cache_bytes), bytes(stats.cache_limit))?;
+    if counters.links_compared > 0 {
+        let (kernels, links) = (
+            count(counters.kernels_compared, "kernel", "kernels"),
+            count(counters.links_compared, "link", "links"),
+        );
+        let (identical, worse) = (counters.kernels_identical, counters.kernels_worse);
+        writeln!(out, "Verified    {kernels} compared in {links}: {identical} identical, {worse} worse")?;
+    }
     if let Some(remote) = &stats.remote {
         let (hits, misses, uploads, errors) = (remote.hits, remote.misses, remote.uploads, remote.errors);
         let last = remote

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use kiln_connection::LinkRecord;
+use kiln_connection::{LinkRecord, Verification};
 use kiln_link::{Route, TargetId, TargetReport};
 use kiln_reason::{Detours, GivenUp, Reason};
 use serde::{Deserialize, Serialize};
@@ -19,6 +19,9 @@ pub struct Account {
     routes: Vec<(Route, Detours)>,
     pub notes: Vec<String>,
     pub failed: bool,
+    /// A stand-in has none.
+    #[serde(skip)]
+    pub verification: Option<Verification>,
 }
 
 impl Account {
@@ -29,6 +32,7 @@ impl Account {
             routes: Vec::new(),
             notes: Vec::new(),
             failed: false,
+            verification: None,
         }
     }
 
@@ -89,6 +93,7 @@ impl Account {
             started: self.started,
             duration: self.started.elapsed().unwrap_or_default(),
             failed: self.failed,
+            verification: self.verification,
             targets: if route == Route::Fallback { Vec::new() } else { self.targets.clone() },
         }
     }

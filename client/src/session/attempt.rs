@@ -33,10 +33,14 @@ pub fn attempt(
             return if strict { ExitCode::FAILURE } else { become_original(original) };
         }
     };
+    let stock = session.link_stock(original);
     let verdict = panic::catch_unwind(AssertUnwindSafe(|| link(&session)));
     process::yield_to_interrupt();
     match verdict.unwrap_or_else(|_| Err(anyhow!("kiln has a bug: please report it"))) {
-        Ok(exit) => end(session, exit),
+        Ok(exit) => {
+            let exit = stock.filter(|_| !exit.failed()).map_or(exit, |stock| session.verify(stock));
+            end(session, exit)
+        }
         Err(error) if session.fall_back(Reason::KilnFailed { error: format!("{error:#}") }).failed() => {
             end(session, Exit::FAILURE)
         }

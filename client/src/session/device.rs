@@ -8,6 +8,7 @@ use bytes::Bytes;
 use kiln_command::{LoadedLink, Local};
 use kiln_connection::{Connection, LinkResult};
 use kiln_digest::Digest;
+use kiln_inspect::budget::named_kernel;
 use kiln_job::Method;
 use kiln_link::{DeviceLink, LinkFailure, LinkOutcome, Linked, Route, Split, TargetId, Timing};
 use kiln_process::{self as process, Exit, say};
@@ -94,10 +95,36 @@ impl Undone {
 impl Session {
     /// Does the links at once, and answers them in order. Nothing of them is shown yet.
     pub fn link(&self, requests: &[LoadedLink]) -> Result<Vec<Answer>> {
+        let mut answers = self.ask(requests, self.config.exact)?;
+        // Only a link's result shows which kernels it holds.
+        for (request, answer) in requests.iter().zip(&mut answers) {
+            if let Some(reason) = self.reason_to_be_exact(&answer.result)
+                && let Some(whole) = self.ask(std::slice::from_ref(request), true)?.pop()
+            {
+                *answer = whole;
+                if let LinkOutcome::Linked(linked) = &mut answer.result.outcome {
+                    linked.report.detours = Detours::one(GivenUp::Split, reason);
+                }
+            }
+        }
+        Ok(answers)
+    }
+
+    fn reason_to_be_exact(&self, result: &LinkResult) -> Option<Reason> {
+        let patterns = &self.config.exact_kernels.0;
+        let is_split =
+            matches!(&result.outcome, LinkOutcome::Linked(linked) if linked.report.route == Route::Split);
+        match (is_split && !patterns.is_empty()).then(|| named_kernel(&result.code_object, patterns))? {
+            Ok(kernel) => Some(Reason::ExactKernel { kernel: kernel?.into() }),
+            Err(error) => Some(Reason::KernelsUnreadable { error: error.to_string() }),
+        }
+    }
+
+    fn ask(&self, requests: &[LoadedLink], exact: bool) -> Result<Vec<Answer>> {
         let mut answers = Vec::new();
         for batch in requests.chunk_by(|one, other| one.toolchain.id() == other.toolchain.id()) {
             let contents = batch.iter().flat_map(|request| request.contents.clone()).collect();
-            let links: Vec<_> = batch.iter().map(|request| self.device_link(request)).collect();
+            let links: Vec<_> = batch.iter().map(|request| self.device_link(request, exact)).collect();
             let (connection, asked) = (self.connection()?, SystemTime::now());
             let done =
                 progress::shown(|update| connection.link(&batch[0].toolchain, &links, &contents, update))?;
@@ -189,7 +216,7 @@ impl Session {
             .map_err(|error| anyhow!("{error}"))
     }
 
-    fn device_link(&self, request: &LoadedLink) -> DeviceLink {
+    fn device_link(&self, request: &LoadedLink, exact: bool) -> DeviceLink {
         let (toolchain, config) = (&request.toolchain, &self.config);
         DeviceLink {
             toolchain: toolchain.identity().clone(),
@@ -199,7 +226,7 @@ impl Session {
                 .map_or(Method::Programs, |_| config.method.unwrap_or(Method::Library)),
             target: request.target.clone(),
             command: request.command.clone(),
-            split: match (config.exact || request.exact, config.function_units) {
+            split: match (exact || request.exact, config.function_units) {
                 (true, _) => Split::Never,
                 (false, false) => Split::Kernels,
                 (false, true) => Split::KernelsAndFunctions,

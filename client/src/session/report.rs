@@ -15,6 +15,8 @@ struct Report<'a> {
     totals: Summary<'a>,
     output: &'a str,
     failed: bool,
+    /// It was compared with the stock link, and has no fault.
+    verified: bool,
     seconds: f64,
     /// What the lowered units took, and the stages that no worker shares.
     lowering_seconds: f64,
@@ -79,6 +81,7 @@ pub fn json(record: &LinkRecord, notes: &[String]) -> Vec<u8> {
         totals: Summary::of(record.route, &record.detours, &reports),
         output: &record.output,
         failed: record.failed,
+        verified: record.verification.is_some_and(|found| found.faults == 0),
         seconds: record.duration.as_secs_f64(),
         lowering_seconds: lowered.map(|unit| unit.timing.duration).sum::<Duration>().as_secs_f64(),
         serial_seconds: stages.map(|stage| stage.duration).sum::<Duration>().as_secs_f64(),

@@ -46,6 +46,9 @@ pub fn render(stats: &v1::StatsReply) -> Result<String, fmt::Error> {
     for (name, help, count) in [
         ("links_failed", "Commands that the toolchain refused", totals.links_failed),
         ("links_known", "Device links answered before any planning", totals.links_known),
+        ("kernels_compared", "Kernels that were compared with the stock link's", totals.kernels_compared),
+        ("kernels_identical", "Those that had the same instructions", totals.kernels_identical),
+        ("kernels_worse", "Those that had a fault", totals.kernels_worse),
         ("received_bytes", "Inputs from clients, before compression", totals.bytes_received),
     ] {
         registry.register(name, help, ConstCounter::new(count));

@@ -9,7 +9,9 @@ use foldhash::{HashMap, HashSet};
 use crate::known::keeps_address;
 use crate::lex::{Class, Token, split_brackets, split_list, tokens};
 use crate::line::orders_uses;
-use crate::{Function, GlobalId, Instruction, Literal, Module, Reference, Signature, Template};
+use crate::{
+    Function, GlobalId, Instruction, Literal, Module, Origin, Parameter, Reference, Signature, Template,
+};
 
 /// How a function comes by an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,8 +25,8 @@ pub enum Source {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Sink {
     Read,
-    /// With the value, if that and the place are both constants.
-    Write(Option<Literal>),
+    /// With where the value comes from.
+    Write(Origin),
     /// One of `count` arguments of a direct call.
     Argument {
         callee: GlobalId,
@@ -73,6 +75,7 @@ const UNKNOWN: Edge<'static> = Edge::Ends(Sink::Unknown);
 
 struct Graph<'a> {
     module: &'a Module,
+    parameters: &'a [Parameter<'a>],
     edges: HashMap<Holder<'a>, Vec<Edge<'a>>>,
 }
 
@@ -95,7 +98,8 @@ fn read(module: &Module, function: &Function) -> Flow {
     let (header, body) = (format!("@f{}", spelt(&function.parameters)), function.body.as_ref().map(spelt));
     let parameters = Signature::parse(&header).map(|signature| signature.parameters);
     let parameters = parameters.filter(|all| all.iter().all(|parameter| !parameter.name.is_empty()));
-    let mut graph = Graph { module, edges: HashMap::default() };
+    let mut graph =
+        Graph { module, parameters: parameters.as_deref().unwrap_or_default(), edges: HashMap::default() };
     for (index, parameter) in (0..).zip(parameters.iter().flatten()) {
         graph.edges.insert(Holder::Source(Source::Parameter(index)), vec![Edge::To(parameter.name)]);
     }
@@ -110,7 +114,7 @@ fn read(module: &Module, function: &Function) -> Flow {
         Holder::Source(source) => Some((source, graph.sinks(source))),
         Holder::Local(_) => None,
     });
-    Flow { sinks: sources.collect(), parameters: parameters.map(|all| all.len() as u32) }
+    Flow { sinks: sources.collect(), parameters: parameters.as_ref().map(|all| all.len() as u32) }
 }
 
 impl<'a> Graph<'a> {
@@ -127,14 +131,19 @@ impl<'a> Graph<'a> {
                     result.map_or(UNKNOWN, Edge::To)
                 }
                 ("load", 1) if is_plain => Edge::Ends(Sink::Read),
-                ("store", 1) if is_plain => {
-                    let place = Literal::read(operand, numbered_global);
-                    Edge::Ends(Sink::Write(place.and(Literal::read(operands[0], numbered_global))))
-                }
+                ("store", 1) if is_plain => Edge::Ends(Sink::Write(self.origin(operands[0]))),
                 ("ret", 0) => Edge::Ends(Sink::Return),
                 _ => UNKNOWN,
             };
             self.operand(operand, edge);
+        }
+    }
+
+    fn origin(&self, value: &str) -> Origin {
+        let name = tokens(value).last().map(|last| last.text);
+        match (0..).zip(self.parameters).find(|(_, parameter)| Some(parameter.name) == name) {
+            Some((index, _)) => Origin::Parameter(index),
+            None => Literal::read(value, numbered_global).map_or(Origin::Computed, Origin::Literal),
         }
     }
 
@@ -154,7 +163,9 @@ impl<'a> Graph<'a> {
         for (index, &argument) in (0..).zip(&arguments) {
             let edge = match (intrinsic, index) {
                 (None, _) => Edge::Ends(Sink::Argument { callee, index, count: arguments.len() as u32 }),
-                (Some("memcpy" | "memmove" | "memset"), 0) if is_plain => Edge::Ends(Sink::Write(None)),
+                (Some("memcpy" | "memmove" | "memset"), 0) if is_plain => {
+                    Edge::Ends(Sink::Write(Origin::Computed))
+                }
                 (Some("memcpy" | "memmove"), 1) if is_plain => Edge::Ends(Sink::Read),
                 (Some("dbg"), _) => Edge::Ignored,
                 _ if name.is_some_and(|name| name.starts_with("invariant.start")) => Edge::Ignored,
@@ -226,9 +237,9 @@ mod tests {
                 Sink::Read,
             ),
             ("%a = phi ptr [ @v, %0 ], [ %a, %1 ]; ret ptr %a; uselistorder ptr %a, { 1, 0 }", Sink::Return),
-            ("store i32 7, ptr @v, align 4", Sink::Write(Some(Literal::Integer(7)))),
-            ("%a = freeze ptr @v; store i32 7, ptr %a", Sink::Write(None)),
-            ("store i1 %c, ptr @v", Sink::Write(None)),
+            ("store i32 7, ptr @v, align 4", Sink::Write(Origin::Literal(Literal::Integer(7)))),
+            ("%a = freeze ptr @v; %b = not i1 %c; store i1 %b, ptr %a", Sink::Write(Origin::Computed)),
+            ("store i1 %c, ptr @v", Sink::Write(Origin::Parameter(1))),
             ("call void @llvm.memcpy.p0.p0.i64(ptr %p, ptr @v, i64 4, i1 false)", Sink::Read),
             ("%r = call ptr @g(ptr @v)", Sink::Argument { callee: CALLEE, index: 0, count: 1 }),
         ] {

@@ -57,8 +57,8 @@ pub struct Call {
     pub arguments: Box<[Origin]>,
 }
 
-/// Where an argument comes from.
-#[derive(Clone, Copy, Debug)]
+/// Where an argument, or a value that is stored, comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Origin {
     Literal(Literal),
     Parameter(u32),

@@ -6,10 +6,13 @@
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
-use kiln_ir::{Literal, Sink, Source, Template};
+use kiln_ir::{Literal, Origin, Sink, Source, Template};
 
 use crate::escape::Facts;
 use crate::program::{Program, SymbolId, Usage};
+
+/// Through how many calls a stored value is traced back.
+const SETTERS: u32 = 2;
 
 #[derive(Default)]
 pub struct Access {
@@ -53,6 +56,28 @@ impl Walk<'_> {
         Some(access)
     }
 
+    fn note_store(&self, function: SymbolId, value: Origin, depth: u32, access: &mut Access) {
+        let program = self.program;
+        let target = |user: SymbolId, global| program.target(program.symbols[user].module, global);
+        match (value, self.callers(function).filter(|_| depth > 0)) {
+            (Origin::Literal(literal), _) => {
+                access.stored.insert(literal);
+                access.holds_function |= matches!(literal, Literal::Address(global) if program.defined_function(target(function, global)).is_some());
+            }
+            (Origin::Parameter(index), Some(callers)) => {
+                for &caller in callers {
+                    let calls = program.defined_function(caller).into_iter().flat_map(|caller| &caller.calls);
+                    for call in calls.filter(|call| target(caller, call.callee) == function) {
+                        let argument =
+                            call.arguments.get(index as usize).copied().unwrap_or(Origin::Computed);
+                        self.note_store(caller, argument, depth - 1, access);
+                    }
+                }
+            }
+            _ => access.has_computed_store = true,
+        }
+    }
+
     /// With aliases, one module may have several names for a symbol.
     fn names_for(&self, user: SymbolId, symbol: SymbolId) -> impl Iterator<Item = kiln_ir::GlobalId> {
         let named = self.program.global(user).contents().into_iter().flat_map(Template::globals);
@@ -74,11 +99,7 @@ impl Walk<'_> {
                     Sink::Read => access.is_read = true,
                     Sink::Write(value) => {
                         access.writers.insert(origin);
-                        access.has_computed_store |= value.is_none();
-                        access.stored.extend(value);
-                        if let Some(Literal::Address(global)) = value {
-                            access.holds_function |= program.defined_function(target(global)).is_some();
-                        }
+                        self.note_store(function, value, SETTERS, access);
                     }
                     Sink::Argument { callee, index, count } => {
                         (self.flow(target(callee))?.parameters == Some(count)).then_some(())?;
@@ -111,6 +132,9 @@ impl Walk<'_> {
         let only_calls = |&user: &SymbolId| {
             self.program.references(user).all(|(target, usage)| target != function || usage == Usage::Call)
         };
-        (!self.facts.of[function].is_pinned && users.iter().all(only_calls)).then_some(users)
+        (!self.facts.of[function].is_pinned
+            && !self.program.is_kernel(function)
+            && users.iter().all(only_calls))
+        .then_some(users)
     }
 }

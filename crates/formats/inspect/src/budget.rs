@@ -8,10 +8,11 @@ use std::fmt;
 
 use anyhow::Result;
 use kiln_codeobject::{CodeObject, Kernel, ReadError};
-use kiln_config::Budget;
+use kiln_config::{Budget, KernelPattern};
 
 use crate::find::code_objects_in;
-use crate::text::{demangle, printable, readable};
+use crate::kernel_name::KernelName;
+use crate::text::{printable, readable};
 
 /// Each is listed once, however many code objects it was found in.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -71,12 +72,21 @@ pub fn check(file: &[u8], budgets: &[Budget]) -> Result<Findings> {
             Err(ReadError::Version(version)) => findings.unchecked.extend(
                 budgets
                     .iter()
-                    .map(|budget| Unchecked::OldCodeObject { pattern: budget.kernel.clone(), version }),
+                    .map(|budget| Unchecked::OldCodeObject { pattern: budget.kernel.0.clone(), version }),
             ),
             Err(error) => return Err(error.into()),
         }
     }
     Ok(findings)
+}
+
+/// The first kernel of one bare code object that one of `patterns` names.
+pub fn named_kernel(code_object: &[u8], patterns: &[KernelPattern]) -> Result<Option<String>, ReadError> {
+    let is_named = |symbol: &String| {
+        let name = KernelName::new(symbol);
+        patterns.iter().any(|pattern| name.fits(pattern))
+    };
+    Ok(CodeObject::read(code_object)?.kernels.into_iter().map(|kernel| kernel.name).find(is_named))
 }
 
 /// Every limit that a kernel of one bare code object exceeds. It reads only the metadata.
@@ -99,10 +109,9 @@ impl Findings {
         if budgets.is_empty() {
             return;
         }
-        let names =
-            [kernel.name.clone(), demangle(&kernel.name), bare_name(&kernel.name).unwrap_or_default()];
-        for budget in budgets.iter().filter(|budget| names.iter().any(|name| budget.covers(name))) {
-            let (pattern, target) = (printable(&budget.kernel), &object.target);
+        let name = KernelName::new(&kernel.name);
+        for budget in budgets.iter().filter(|budget| name.fits(&budget.kernel)) {
+            let (pattern, target) = (printable(&budget.kernel.0), &object.target);
             let mut excesses = Vec::new();
             match budget.no_spills.then(|| kernel.resources.spills()) {
                 None | Some(Some(0)) => {}
@@ -128,10 +137,4 @@ impl Findings {
             self.violations.extend(excesses.into_iter().map(|excess| violation(object, kernel, excess)));
         }
     }
-}
-
-/// `solver::step<float>` for `void solver::step<float>(float*)`.
-fn bare_name(symbol: &str) -> Option<String> {
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-    cpp_demangle::Symbol::new(symbol).ok()?.demangle_with_options(&options).ok()
 }

@@ -1,23 +1,29 @@
 //! Compares the GPU code of two links of one program.
 //!
 //! Instructions and resources may differ, since the optimiser sees other company. A *fault* is a
-//! difference that the host can see, a loss of occupancy, a kernel that can't launch, or one that
-//! reserves less than the same code did before.
+//! difference that the host can see, a sign that a kernel got slower, a kernel that can't launch, or one
+//! that reserves less than the same code did before.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kiln_codeobject::{Excess, Kernel, Resources, Symbol, SymbolKind, Vendor};
+use anyhow::Result;
+use bytes::Bytes;
+use kiln_codeobject::{Symbol, SymbolKind, Vendor};
+use kiln_config::KernelPatterns;
 use serde::Serialize;
 
-use crate::DeviceCode;
-use crate::text::{demangle, printable, readable};
-
-const LEAST_NVIDIA_REGISTERS: u32 = 24;
+use crate::compare_kernel::{Side, compare_kernel};
+use crate::find::code_objects_in;
+use crate::kernel_name::lasting_pattern;
+use crate::text::{printable, readable};
+use crate::{DeviceCode, Embedded, KernelComparison};
 
 #[derive(Debug, Serialize)]
 pub struct Comparison {
     /// Every fault, each with its target and kernel.
     pub faults: Vec<String>,
+    /// The same for kernels whose code is much larger.
+    pub warnings: Vec<String>,
     pub targets: Vec<TargetComparison>,
 }
 
@@ -33,25 +39,6 @@ pub struct TargetComparison {
     pub bytes: [usize; 2],
     /// The size of all their functions.
     pub code_bytes: [usize; 2],
-}
-
-#[derive(Debug, Serialize)]
-pub struct KernelComparison {
-    pub name: String,
-    pub demangled: String,
-    pub same_arguments: bool,
-    /// Apart from the addresses in them.
-    pub identical_instructions: bool,
-    pub old: Figures,
-    pub new: Figures,
-}
-
-#[derive(Debug, PartialEq, Eq, Serialize)]
-pub struct Figures {
-    #[serde(flatten)]
-    pub resources: Resources,
-    pub occupancy: Option<u32>,
-    pub code_bytes: usize,
 }
 
 #[derive(Debug, Serialize)]
@@ -81,10 +68,34 @@ impl Comparison {
     pub fn kernels(&self) -> impl Iterator<Item = &KernelComparison> {
         self.targets.iter().flat_map(|target| &target.kernels)
     }
+
+    /// How to have the stock link's code for the worse kernels, as well as for those `already` named.
+    pub fn way_out(&self, already: &KernelPatterns) -> Option<String> {
+        let mut patterns = already.clone();
+        for pattern in
+            self.kernels().filter(|kernel| kernel.worse).map(|kernel| lasting_pattern(&kernel.name))
+        {
+            if !patterns.0.contains(&pattern) {
+                patterns.0.push(pattern);
+            }
+        }
+        (patterns != *already).then(|| {
+            format!("to have the stock link's code for these kernels, put this line at the top of kiln.toml:\nexact_kernels = {patterns}")
+        })
+    }
+}
+
+/// Compares two links' outputs, which are of any kind and need have no device code.
+pub fn compare_files(old: &[Bytes], new: &[Bytes]) -> Result<Comparison> {
+    let find = |files: &[Bytes]| files.iter().map(|file| code_objects_in(file)).collect::<Result<Vec<_>>>();
+    let (old, new) = (find(old)?, find(new)?);
+    let [old, new] =
+        [&old, &new].map(|all| all.iter().flatten().map(Embedded::read).collect::<Result<Vec<_>>>());
+    Ok(compare(&old?, &new?))
 }
 
 pub fn compare(old: &[DeviceCode], new: &[DeviceCode]) -> Comparison {
-    let mut comparison = Comparison { faults: Vec::new(), targets: Vec::new() };
+    let mut comparison = Comparison { faults: Vec::new(), warnings: Vec::new(), targets: Vec::new() };
     let mut unpaired: Vec<_> = new.iter().collect();
     for old in old {
         let mut faults = Vec::new();
@@ -98,6 +109,13 @@ pub fn compare(old: &[DeviceCode], new: &[DeviceCode]) -> Comparison {
     let extra =
         unpaired.iter().map(|new| format!("{}: the code object is new", printable(&new.object.target)));
     comparison.faults.extend(extra);
+    for target in &comparison.targets {
+        let grown = target.kernels.iter().filter_map(|kernel| Some((kernel, kernel.growth?)));
+        comparison.warnings.extend(grown.map(|(kernel, [old, new])| {
+            let (target, kernel) = (printable(&target.target), printable(&kernel.demangled));
+            format!("{target}: `{kernel}`: its code, with its callees', grew from {old} to {new} bytes")
+        }));
+    }
     comparison
 }
 
@@ -135,9 +153,8 @@ fn compare_target(old: &DeviceCode, new: &DeviceCode, faults: &mut Vec<String>) 
     for before in &old.object.kernels {
         let Some(after) = new.object.kernel(&before.name) else { continue };
         let pair = [Side { code: old, kernel: before }, Side { code: new, kernel: after }];
-        let kernel = compare_kernel(&pair);
-        let found = interface_faults(before, after).into_iter().chain(resource_faults(&pair, &kernel));
-        faults.extend(found.map(|fault| format!("`{}`: {fault}", printable(&kernel.demangled))));
+        let (kernel, found) = compare_kernel(&pair);
+        faults.extend(found.iter().map(|fault| format!("`{}`: {fault}", printable(&kernel.demangled))));
         kernels.push(kernel);
     }
     let (target, bytes) = (old.object.target.clone(), [old.bytes.len(), new.bytes.len()]);
@@ -208,95 +225,4 @@ fn is_same_value(name: &str, old: &[u8], new: &[u8]) -> bool {
         }
         _ => old == new,
     }
-}
-
-struct Side<'a> {
-    code: &'a DeviceCode<'a>,
-    kernel: &'a Kernel,
-}
-
-impl Side<'_> {
-    fn instructions(&self) -> &[u8] {
-        self.code.function(self.kernel).map_or(&[], |function| &function.code)
-    }
-
-    fn figures(&self) -> Figures {
-        let occupancy = self.code.object.occupancy(self.kernel);
-        Figures { resources: self.kernel.resources, occupancy, code_bytes: self.instructions().len() }
-    }
-
-    /// The instructions of the kernel and of all that it evidently calls.
-    fn bodies(&self) -> BTreeSet<&[u8]> {
-        let image = &self.code.image;
-        let reached = self.code.entry(self.kernel).map(|entry| image.reach(entry)).unwrap_or_default();
-        reached.iter().filter_map(|address| Some(&*image.functions.get(address)?.code)).collect()
-    }
-}
-
-fn compare_kernel([old, new]: &[Side; 2]) -> KernelComparison {
-    KernelComparison {
-        name: old.kernel.name.clone(),
-        demangled: demangle(&old.kernel.name),
-        same_arguments: old.kernel.arguments == new.kernel.arguments,
-        identical_instructions: !old.instructions().is_empty() && old.instructions() == new.instructions(),
-        old: old.figures(),
-        new: new.figures(),
-    }
-}
-
-fn interface_faults(old: &Kernel, new: &Kernel) -> Vec<String> {
-    let float_mode = |kernel: &Kernel| kernel.descriptor.map(|descriptor| descriptor.float_mode());
-    [
-        ("arguments", old.arguments == new.arguments),
-        ("largest work-group size", old.max_work_group_size == new.max_work_group_size),
-        ("required work-group size", old.required_work_group_size == new.required_work_group_size),
-        ("wave size", old.wave_size == new.wave_size),
-        ("role", old.role == new.role),
-        ("use of a dynamic stack", old.resources.dynamic_stack == new.resources.dynamic_stack),
-        ("descriptor's floating-point mode", float_mode(old) == float_mode(new)),
-    ]
-    .into_iter()
-    .filter(|(_, same)| !same)
-    .map(|(what, _)| format!("its {what} changed"))
-    .collect()
-}
-
-fn resource_faults([old, new]: &[Side; 2], kernel: &KernelComparison) -> Vec<String> {
-    let mut faults = Vec::new();
-    let also = if kernel.old.occupancy == Some(0) { " on either side" } else { "" };
-    let excesses = new.code.object.excesses(new.kernel).into_iter().filter(Excess::prevents_launch);
-    faults.extend(excesses.map(|excess| format!("it can't launch{also}: it {excess}")));
-    if let (Some(before), Some(after @ 1..)) = (kernel.old.occupancy, kernel.new.occupancy)
-        && after < before
-    {
-        faults.push(format!("occupancy fell from {before} to {after}"));
-    }
-    if !kernel.identical_instructions || old.bodies() != new.bodies() {
-        return faults;
-    }
-    let lost =
-        old.kernel.hidden_arguments.iter().filter(|argument| !new.kernel.hidden_arguments.contains(argument));
-    let needed = lost.filter(|argument| argument.kind != "hidden_none");
-    faults.extend(
-        needed.map(|argument| format!("the same code lost its argument {}", printable(&argument.kind))),
-    );
-    let (before, after) = (&old.kernel.resources, &new.kernel.resources);
-    let mut reserved = vec![("bytes of LDS", before.lds_bytes, after.lds_bytes)];
-    // For a callee that it can't name, the compiler assumes the worst in the module. And ptxas
-    // may round a small kernel up to the least that its calling convention allows.
-    let is_rounded_up = old.code.object.vendor == Vendor::Nvidia
-        && before.vector_registers == LEAST_NVIDIA_REGISTERS
-        && old.code.function(old.kernel).is_some_and(|function| !function.makes_calls);
-    if !before.dynamic_stack && !is_rounded_up {
-        reserved.extend([
-            ("VGPRs", before.vector_registers, after.vector_registers),
-            ("AGPRs", before.agprs, after.agprs),
-            ("SGPRs", before.sgprs, after.sgprs),
-            ("bytes of scratch", before.scratch_bytes, after.scratch_bytes),
-        ]);
-    }
-    for (what, before, after) in reserved.into_iter().filter(|(_, before, after)| after < before) {
-        faults.push(format!("the same code reserves {after} {what}, not {before}"));
-    }
-    faults
 }

@@ -17,6 +17,7 @@ impl fmt::Display for ComparisonText<'_> {
         for target in &self.comparison.targets {
             self.target(f, target)?;
         }
+        self.comparison.warnings.iter().try_for_each(|warning| writeln!(f, "warning: {warning}"))?;
         self.comparison.faults.iter().try_for_each(|fault| writeln!(f, "{fault}"))
     }
 }

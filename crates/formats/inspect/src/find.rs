@@ -142,8 +142,9 @@ fn bundle_entries(mut rest: Bytes) -> Result<Vec<bundle::Entry>> {
 
 impl Embedded {
     pub fn read(&self) -> Result<DeviceCode<'_>> {
-        let object = CodeObject::read(&self.bytes)?;
-        let image = Image::read(&self.bytes, &object)?;
+        let which = || format!("the code object {}", self.label).trim_end().to_owned();
+        let object = CodeObject::read(&self.bytes).with_context(which)?;
+        let image = Image::read(&self.bytes, &object).with_context(which)?;
         Ok(DeviceCode { label: &self.label, bytes: &self.bytes, object, image })
     }
 }

@@ -7,14 +7,17 @@
 
 pub mod budget;
 mod compare;
+mod compare_kernel;
 mod comparison_text;
 mod fatbin;
 mod find;
 pub mod inspect;
+mod kernel_name;
 mod listing;
 mod text;
 pub mod verify;
 
-pub use compare::{Comparison, Figures, KernelComparison, TargetComparison, compare};
+pub use compare::{Comparison, TargetComparison, compare, compare_files};
+pub use compare_kernel::{Figures, KernelComparison};
 pub use find::{DeviceCode, Embedded, Found, find};
 pub use text::demangle;

@@ -6,10 +6,11 @@ use std::process::{Command, ExitCode};
 use std::{env, fmt, fs, io};
 
 use anyhow::{Context, Result, bail};
+use kiln_config::Config;
 use serde::{Deserialize, Serialize};
 
 use crate::comparison_text::ComparisonText;
-use crate::{Comparison, compare, find, text};
+use crate::{Comparison, compare_files, text};
 
 #[derive(Debug, clap::Args)]
 #[group(id = "verify")]
@@ -29,6 +30,8 @@ struct Verdict {
     served: Served,
     #[serde(flatten)]
     comparison: Comparison,
+    #[serde(skip)]
+    way_out: Option<String>,
 }
 
 /// From kiln's report of the link.
@@ -46,14 +49,22 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
     let stock = link(Command::new(program).args(arguments), folder.path(), "stock")?;
     let mut launcher = Command::new(env::current_exe()?);
-    let ours = link(launcher.args(&args.command).env("KILN_REPORT", &report), folder.path(), "kiln")?;
+    launcher.args(&args.command).env("KILN_REPORT", &report).env("KILN_VERIFY", "0");
+    let ours = link(&mut launcher, folder.path(), "kiln")?;
     let served: Served = serde_json::from_slice(&fs::read(&report).context("kiln wrote no report")?)?;
     if served.route == "passthrough" {
         bail!("there is nothing to verify: kiln runs this command untouched ({})", served.reason);
     }
 
-    let comparison = compare(&find(&stock)?.read()?, &find(&ours)?.read()?);
-    let verdict = Verdict { ok: comparison.faults.is_empty(), served, comparison };
+    let read =
+        |path: &Path| kiln_offload::map(path).with_context(|| format!("cannot read {}", path.display()));
+    let comparison =
+        compare_files(&[read(&stock)?], &[read(&ours)?]).context("cannot read the output's device code")?;
+    if comparison.targets.is_empty() && comparison.faults.is_empty() {
+        bail!("there is nothing to verify: the output holds no AMD or NVIDIA code object");
+    }
+    let way_out = comparison.way_out(&Config::load()?.exact_kernels);
+    let verdict = Verdict { ok: comparison.faults.is_empty(), served, comparison, way_out };
     text::print(args.json, &verdict, &verdict)?;
     Ok(if verdict.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -73,13 +84,14 @@ fn link(command: &mut Command, folder: &Path, side: &str) -> Result<PathBuf> {
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", ComparisonText { comparison: &self.comparison, every_kernel: true })?;
+        self.way_out.iter().try_for_each(|advice| writeln!(f, "{advice}\n"))?;
         let Served { route, reason } = &self.served;
         let reason =
             if reason.is_empty() { String::new() } else { format!(" ({})", text::printable(reason)) };
         match self.comparison.faults.len() {
             0 => writeln!(
                 f,
-                "route {route}{reason}: the same interface as the stock link, and no loss of occupancy"
+                "route {route}{reason}: the same interface as the stock link, and no sign of a slower kernel"
             ),
             faults => writeln!(f, "route {route}{reason}: {}", text::count(faults, "fault")),
         }

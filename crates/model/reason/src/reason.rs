@@ -15,6 +15,8 @@ reasons! {
     NoDeviceLinkPlanned => "the driver plans no device link",
     FailedBeforeDeviceLink => "the command failed before any device link",
     ExactBytes => "the stock link's exact bytes were asked for",
+    ExactKernel { kernel: Symbol } => "`exact_kernels` names the kernel `{kernel}`",
+    KernelsUnreadable { error: String } => "kiln can't tell whether `exact_kernels` names a kernel: {error}",
     UnknownOption { option: String } => "kiln does not know the option `{option}`",
     OptionActsOutside { option: String } => "the option `{option}` has an effect besides the code object",
     OptionNeedsWholeProgram { option: String } => "the option `{option}` may need the whole program",
@@ -133,6 +135,8 @@ reasons! {
 
     // kiln itself.
     BadSetting { error: String } => "{error}",
+    DiffersFromStock => "the comparison with the stock link found a fault",
+    Unverifiable { error: String } => "kiln can't compare it with the stock link ({error})",
     StandInNeverRan => "kiln's stand-in for the device linker never ran",
     FailedOnlyInKiln { error: String } => "the linker failed under the daemon, but not for the user: {error}",
     KilnFailed { error: String } => "{error}",

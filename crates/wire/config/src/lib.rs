@@ -13,6 +13,7 @@ mod budget;
 mod file;
 mod load;
 mod origin;
+mod pattern;
 mod value;
 
 use std::num::NonZeroUsize;
@@ -26,6 +27,7 @@ use kiln_job::Method;
 pub use crate::budget::Budget;
 pub use crate::load::PROJECT_FILE;
 pub use crate::origin::{ConfigError, Origin};
+pub use crate::pattern::{KernelPattern, KernelPatterns};
 use crate::value::Value;
 pub use crate::value::{Pairs, Secret, Size};
 
@@ -93,6 +95,10 @@ settings! {
     project strict: bool = false, "KILN_STRICT";
     /// Give the stock link's bytes (route whole)
     project exact: bool = false, "KILN_EXACT";
+    /// Kernels that must have the stock link's code, so that a target which holds one goes whole
+    project exact_kernels: KernelPatterns = KernelPatterns::default(), "KILN_EXACT_KERNELS";
+    /// Compare each link with the stock link, and keep the stock output if there is a fault
+    project verify: bool = false, "KILN_VERIFY";
     /// Lower large functions as units of their own
     project function_units: bool = true, "KILN_FUNCTION_UNITS";
     /// How units are lowered: library or programs (default: library, where the toolchain has one)

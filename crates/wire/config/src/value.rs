@@ -11,6 +11,8 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use kiln_job::Method;
 
+use crate::KernelPatterns;
+
 /// A number of bytes, written as `500MB` or `10GiB`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Size(pub u64);
@@ -133,6 +135,7 @@ scalars! {
     String, "UTF-8 text", |text| Some(text.into()), String::clone;
     Secret, "UTF-8 text", |text| Some(Secret::new(text)), |secret| format!("{secret:?}");
     Pairs, "a list of NAME=VALUE", pairs, |pairs| format!("{pairs:?}");
+    KernelPatterns, "a list of patterns such as [\"sweep<*>\"]", KernelPatterns::parse, KernelPatterns::to_string;
     bool, "1 or 0 (true or false)", switch, bool::to_string;
     NonZeroUsize, "a number above 0", |text| text.parse().ok(), NonZeroUsize::to_string;
     Size, "a size such as 10GiB", |text| text.parse().ok(), Size::to_string;

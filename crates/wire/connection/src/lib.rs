@@ -28,7 +28,7 @@ use kiln_digest::Digest;
 use kiln_link::{DeviceLink, Progress};
 use kiln_proto::v1;
 use kiln_proto::v1::admin_request::Kind as Admin;
-pub use kiln_proto::v1::{AdminReply, Counters, RemoteCounters, StatsReply, WorkerStatus};
+pub use kiln_proto::v1::{AdminReply, Counters, RemoteCounters, StatsReply, Verification, WorkerStatus};
 use kiln_toolchain::Toolchain;
 use tokio::runtime::Runtime;
 

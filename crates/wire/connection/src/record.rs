@@ -18,6 +18,7 @@ pub struct LinkRecord {
     /// The toolchain refused the link.
     pub failed: bool,
     pub targets: Vec<(TargetId, TargetReport)>,
+    pub verification: Option<v1::Verification>,
 }
 
 impl LinkRecord {
@@ -36,6 +37,7 @@ impl LinkRecord {
             duration: micros(self.duration),
             failed: self.failed,
             targets: self.targets.iter().map(target).collect(),
+            verification: self.verification,
         }
     }
 }
@@ -54,6 +56,7 @@ impl TryFrom<v1::LinkRecord> for LinkRecord {
             started: SystemTime::UNIX_EPOCH + Duration::from_micros(record.started),
             duration: Duration::from_micros(record.duration),
             failed: record.failed,
+            verification: record.verification,
             targets: record.targets.into_iter().map(target).collect::<Result<_, Malformed>>()?,
         })
     }

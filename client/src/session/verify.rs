@@ -1,0 +1,141 @@
+//! `KILN_VERIFY`: compares each link with the stock link, and keeps the stock output unless they agree.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use kiln_command::{CommandLine, Word};
+use kiln_connection::Verification;
+use kiln_inspect::{Comparison, compare_files};
+use kiln_link::Route;
+use kiln_process::{self as process, Exit, say};
+use kiln_reason::Reason;
+use tempfile::TempDir;
+
+use super::state::{Session, full_path};
+use crate::text::{count, plain};
+
+const FAULTS_SHOWN: usize = 5;
+
+/// A copy of what the user's own command made.
+pub struct StockOutput {
+    path: PathBuf,
+    _folder: TempDir,
+}
+
+/// Whose output the user gets.
+pub enum Choice {
+    Ours,
+    Stock,
+    Neither,
+}
+
+impl Session {
+    /// `None` unless this command is to be verified. It runs first, so that the other files that both
+    /// links write, such as a map, describe kiln's.
+    pub(super) fn link_stock(&self, original: &Command) -> Option<Result<StockOutput>> {
+        let link = || {
+            let line =
+                CommandLine::new(original.get_program(), original.get_args().map(Into::into).collect());
+            check_repeatable(&line.with_linker_words()?, self.output())?;
+            let (exit, _) = process::run_quietly(line.command())?;
+            ensure!(!exit.failed(), "the stock link failed");
+            ensure!(self.output().is_file(), "it is no file to read");
+            let folder = process::temporary_folder()?;
+            let path = folder.path().join("stock");
+            fs::copy(self.output(), &path).context("cannot keep the stock link's output")?;
+            Ok(StockOutput { path, _folder: folder })
+        };
+        (self.config.verify && self.outer.is_none()).then(link)
+    }
+
+    /// Follows a link that succeeded.
+    pub(super) fn verify(&self, stock: Result<StockOutput>) -> Exit {
+        if !matches!(self.account.borrow().record(self.output()).route, Route::Split | Route::Whole) {
+            return Exit::SUCCESS;
+        }
+        let stock = match stock {
+            Ok(stock) => stock,
+            Err(error) => {
+                say(format_args!("cannot verify {}: {error:#}", self.shown_output()));
+                return Exit::SUCCESS;
+            }
+        };
+        let read =
+            |path: &Path| kiln_offload::map(path).with_context(|| format!("cannot read {}", path.display()));
+        let comparison = read(&stock.path).and_then(|stock| compare_files(&[stock], &[read(self.output())?]));
+        match self.choose(comparison) {
+            Choice::Ours => Exit::SUCCESS,
+            Choice::Neither => Exit::FAILURE,
+            Choice::Stock => {
+                process::remove_output(self.output());
+                fs::copy(&stock.path, self.output()).map_or_else(
+                    |error| {
+                        say(format_args!("error: cannot write {}: {error}", self.shown_output()));
+                        process::remove_output(self.output());
+                        Exit::FAILURE
+                    },
+                    |_| Exit::SUCCESS,
+                )
+            }
+        }
+    }
+
+    /// Tells the user of a comparison, and accounts for it.
+    pub fn choose(&self, comparison: Result<Comparison>) -> Choice {
+        let output = self.shown_output();
+        let comparison = match comparison {
+            Ok(comparison) => comparison,
+            Err(error) => {
+                let reason = Reason::Unverifiable { error: format!("{error:#}") };
+                say(format_args!("{output}: {}, so this is the stock link's", plain(&reason.to_string())));
+                self.account.borrow_mut().note_route(Route::Fallback, reason);
+                return Choice::Stock;
+            }
+        };
+        let found = Verification {
+            kernels: comparison.kernels().count() as u32,
+            identical: comparison.kernels().filter(|kernel| kernel.identical_instructions).count() as u32,
+            worse: comparison.kernels().filter(|kernel| kernel.worse).count() as u32,
+            faults: comparison.faults.len() as u32,
+        };
+        self.account.borrow_mut().verification = Some(found);
+        let (kernels, faults) =
+            (count(found.kernels, "kernel", "kernels"), count(found.faults, "fault", "faults"));
+        say(format_args!(
+            "verify {output}: {kernels}, {} identical to the stock link's, {} worse; {faults}",
+            found.identical, found.worse
+        ));
+        comparison
+            .warnings
+            .iter()
+            .take(FAULTS_SHOWN)
+            .for_each(|warning| say(format_args!("warning: {warning}")));
+        if found.faults == 0 {
+            return Choice::Ours;
+        }
+        comparison.faults.iter().take(FAULTS_SHOWN).for_each(say);
+        comparison.way_out(&self.config.exact_kernels).iter().for_each(say);
+        if self.missed(Reason::DiffersFromStock).failed() { Choice::Neither } else { Choice::Stock }
+    }
+
+    fn shown_output(&self) -> String {
+        plain(&self.output().display().to_string())
+    }
+}
+
+/// A second run must find the inputs that the first did.
+fn check_repeatable(line: &CommandLine, output: &Path) -> Result<()> {
+    let previous = std::iter::once(&line.program).chain(&line.arguments);
+    for (_, word) in
+        previous.zip(&line.arguments).filter(|(previous, _)| *previous != "-o" && *previous != "--output")
+    {
+        let path = Path::new::<OsStr>(word);
+        let is_stream = word == "-" || path.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir());
+        ensure!(!is_stream && !word.starts_with("/dev/"), "{} can be read only once", path.display());
+        ensure!(!path.is_file() || full_path(path) != output, "it is also an input");
+    }
+    Ok(())
+}
