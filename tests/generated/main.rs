@@ -63,8 +63,7 @@ impl Linker {
             let openmp = Compiler::openmp("gfx90a").compile_flags(&["-fPIC"]);
             return openmp.driver().args(self.compile(program, &openmp)).arg("-shared");
         };
-        let hip =
-            Compiler::hip(llvm).compile_flags(&["--cuda-device-only", "--no-gpu-bundle-output"]);
+        let hip = Compiler::hip(llvm).compile_flags(&["--cuda-device-only", "--no-gpu-bundle-output"]);
         let options = "-m elf64_amdgpu --no-undefined -shared -plugin-opt=-amdgpu-internalize-symbols \
                        -plugin-opt=mcpu=gfx90a -plugin-opt=O3 --lto-CGO3";
         Line::new(llvm_tool(llvm, "ld.lld"))

@@ -68,14 +68,13 @@ impl Program {
     }
 
     fn library(&self) -> String {
-        let mut text = "DEVICE U count, first_inputs[140] = {1, 2, 3, 5, 8, 13};
-DEVICE U* counter() { return &count; }
+        let mut text = format!("DEVICE U count, first_inputs[140] = {{{}}};\n", "1, 2, 3, 5, ".repeat(35));
+        text += "DEVICE U* counter() { return &count; }
 DEVICE U* inputs() { return first_inputs; }
 DEVICE U apply(Target target, U x) { return target(x + 1); }
 DEVICE U recurse(U x, U n) { return n ? recurse(x * 3, n - 1) ^ recurse(x + n, n / 2) : x; }
 DEVICE U& mode1() { static U value = 2; return value; }
-"
-        .to_owned();
+";
         for (number, is_on) in self.switches.iter().enumerate() {
             writeln!(text, "DEVICE bool switch{number}() {{ return {is_on}; }}").unwrap();
         }
