@@ -6,9 +6,10 @@
 //! it back, so no code is wrong where one is inexact.
 
 use kiln_ir::line::string_attribute;
-use kiln_ir::{Function, Literal, Origin};
+use kiln_ir::{Function, Literal, Origin, is_listed};
 
 use crate::escape::Facts;
+use crate::known::{OPENMP_RUNTIME, PLAIN_LOOP_RUNTIME, RUNTIME_STATE_SETTERS};
 use crate::order::Cycles;
 use crate::program::{PerSymbol, Program, SymbolId, Usage};
 
@@ -38,6 +39,8 @@ pub enum Constant {
 pub struct Callers {
     /// Whether the optimiser may leave a call to it.
     pub may_stay_call: bool,
+    /// Whether it sets state of the OpenMP runtime that the optimiser can't follow through all kernels.
+    pub sets_shared_state: bool,
     /// The references that call it.
     pub count: u32,
     pub passed: Vec<Passed>,
@@ -76,6 +79,11 @@ impl Passed {
 pub fn analyse(program: &Program, facts: &Facts, cycles: &Cycles) -> PerSymbol<Callers> {
     let mut all = program.per_symbol(|_| Callers::default());
     find_calls_that_may_stay(program, cycles, &mut all);
+    if program.is_openmp() && !has_only_plain_loops(program, facts) {
+        for id in facts.live(program).filter(|&id| is_listed(RUNTIME_STATE_SETTERS, program.name(id))) {
+            all[id].sets_shared_state = true;
+        }
+    }
     for id in cycles.callers_first(program).filter(|&id| facts.of[id].is_live) {
         let Some(function) = program.defined_function(id) else { continue };
         if function.is_kernel || facts.has_fixed_signature(id) {
@@ -86,6 +94,15 @@ pub fn analyse(program: &Program, facts: &Facts, cycles: &Cycles) -> PerSymbol<C
         pass_down(program, id, function, &mut all);
     }
     all
+}
+
+fn has_only_plain_loops(program: &Program, facts: &Facts) -> bool {
+    let is_plain = |caller: SymbolId, callee: SymbolId| {
+        program.symbols[caller].module == program.symbols[callee].module
+            || !is_listed(&[OPENMP_RUNTIME, "omp_*"], program.name(callee))
+            || is_listed(PLAIN_LOOP_RUNTIME, program.name(callee))
+    };
+    facts.live(program).all(|caller| program.references(caller).all(|(callee, _)| is_plain(caller, callee)))
 }
 
 fn find_calls_that_may_stay(program: &Program, cycles: &Cycles, all: &mut PerSymbol<Callers>) {

@@ -86,3 +86,19 @@ pub const RUNTIME_CALLED_LATE: &[&str] = &[
     "__kmpc_kernel_end_parallel",
     "__kmpc_kernel_parallel",
 ];
+
+/// What a plain `target teams distribute parallel for` calls. If a program calls nothing else, the OpenMP
+/// optimiser does away with the runtime's state in its first run. Otherwise it does after inlining.
+pub const PLAIN_LOOP_RUNTIME: Patterns = &[
+    "__kmpc_target_init",
+    "__kmpc_target_deinit",
+    "__kmpc_global_thread_num",
+    "__kmpc_parallel_5*",
+    "__kmpc_parallel_6*",
+    "__kmpc_distribute_static_*",
+    "__kmpc_for_static_*",
+];
+
+/// Those that set that state.
+pub const RUNTIME_STATE_SETTERS: Patterns =
+    &["__kmpc_target_init", "__kmpc_parallel_5*", "__kmpc_parallel_6*"];

@@ -1,8 +1,7 @@
 //! Shows the optimiser the callers that a copied function has in other units.
 //!
 //! A *ghost* is a function that calls the copy as those callers do. It is `optnone`, so it costs
-//! nothing to optimise and nothing is inlined into it. It is `available_externally`, so LLVM drops it
-//! after the inliner has run and before code is generated, and with it a copy that has no other use.
+//! nothing to optimise and nothing is inlined into it, and LLVM drops it before code is generated.
 
 use foldhash::HashMap;
 use kiln_ir::line::string_attribute;
@@ -18,35 +17,61 @@ use crate::unit::Form;
 /// With these, it is the unit's own calls that decide whether a pointer can be loaded from early.
 const SOUND_POINTER: &str = "noundef nonnull align 256 dereferenceable(1048576)";
 
+/// When LLVM drops a ghost.
+#[derive(Clone, Copy, PartialEq)]
+enum Stay {
+    /// It is `available_externally`. A copy that has no other use by then goes with it.
+    PastInlining,
+    /// Only it refers to itself. That keeps it alive for the OpenMP optimiser's first run, which starts
+    /// the pipeline. Any longer, and the kernel would keep the runtime's state.
+    PastFirstPass,
+}
+
 impl Writer<'_> {
-    /// Returns the ghosts' names, which only a list of what is used keeps alive.
+    /// Returns the names of those that only a list of what is used keeps alive.
     pub(super) fn write_ghosts(&self, sink: &mut Sink<'_>) -> Vec<String> {
-        let (program, Some(callers)) = (&self.plan.program, &self.plan.callers) else { return Vec::new() };
-        let may_stay = |&(id, form): &(SymbolId, Form)| form == Form::Copy && callers[id].may_stay_call;
-        let mut own_calls: HashMap<SymbolId, u32> =
-            self.members.iter().filter(|member| may_stay(member)).map(|&(id, _)| (id, 0)).collect();
+        let Some(callers) = &self.plan.callers else { return Vec::new() };
+        let (program, facts) = (&self.plan.program, &self.plan.facts);
+        let matters = |id: SymbolId| callers[id].may_stay_call || callers[id].sets_shared_state;
+        let copies =
+            self.members.iter().enumerate().filter(|&(_, &(id, form))| form == Form::Copy && matters(id));
+        let copies: Vec<(usize, SymbolId)> = copies.map(|(member, &(id, _))| (member, id)).collect();
+        let own_calls = self.count_calls(&copies);
+        let mut listed = Vec::new();
+        for (member, id) in copies.into_iter().filter(|(_, id)| own_calls[id] > 0) {
+            let has_others = own_calls[&id] < callers[id].count;
+            let may_be_specialised =
+                callers[id].serves_several_kernels() && program.has_attribute(id, "noinline");
+            if callers[id].sets_shared_state && has_others {
+                self.write_ghost(sink, member, &callers[id].passed, Stay::PastFirstPass);
+            } else if !facts.of[id].reaches_runtime
+                && (has_others || may_be_specialised || facts.has_fixed_signature(id))
+            {
+                listed.extend(self.write_ghost(sink, member, &callers[id].passed, Stay::PastInlining));
+            }
+        }
+        listed
+    }
+
+    fn count_calls(&self, callees: &[(usize, SymbolId)]) -> HashMap<SymbolId, u32> {
+        let mut counts: HashMap<SymbolId, u32> = callees.iter().map(|&(_, id)| (id, 0)).collect();
         let with_code = self
             .members
             .iter()
-            .filter(|(_, form)| !own_calls.is_empty() && matches!(form, Form::Home | Form::Copy));
-        let calls =
-            with_code.flat_map(|&(id, _)| program.references(id)).filter(|(_, usage)| *usage == Usage::Call);
-        for (callee, _) in calls.collect::<Vec<_>>() {
-            own_calls.entry(callee).and_modify(|count| *count += 1);
+            .filter(|(_, form)| !callees.is_empty() && matches!(form, Form::Home | Form::Copy));
+        for (callee, usage) in with_code.flat_map(|&(id, _)| self.plan.program.references(id)) {
+            counts.entry(callee).and_modify(|count| *count += u32::from(usage == Usage::Call));
         }
-        let is_haunted = |id: SymbolId| {
-            own_calls[&id] > 0
-                && !self.plan.facts.of[id].reaches_runtime
-                && (own_calls[&id] < callers[id].count
-                    || self.plan.facts.has_fixed_signature(id)
-                    || (callers[id].serves_several_kernels() && program.has_attribute(id, "noinline")))
-        };
-        let haunted =
-            self.members.iter().zip(0..).filter(|(member, _)| may_stay(member) && is_haunted(member.0));
-        haunted.filter_map(|(&(id, _), member)| self.write_ghost(sink, member, &callers[id].passed)).collect()
+        counts
     }
 
-    fn write_ghost(&self, sink: &mut Sink<'_>, member: usize, passed: &[Passed]) -> Option<String> {
+    fn write_ghost(
+        &self,
+        sink: &mut Sink<'_>,
+        member: usize,
+        passed: &[Passed],
+        stay: Stay,
+    ) -> Option<String> {
         let (program, id, callee) = (&self.plan.program, self.members[member].0, &self.names[member]);
         let header = self.plan.header_of(id)?;
         let signature = Signature::parse(&header)?;
@@ -64,9 +89,17 @@ impl Writer<'_> {
             |word: &&str| string_attribute(word).is_some_and(|(key, _)| key.starts_with("target-"));
         let target = program.attributes(id).filter(is_target).collect::<Vec<_>>().join(" ");
         let name = format!("@__ghost_{member}");
+        let (linkage, last) = match stay {
+            Stay::PastInlining => ("available_externally", String::new()),
+            // LTO links in only what is visible or used, and then makes this internal itself.
+            Stay::PastFirstPass => (
+                if program.rules.internalises_hidden { "hidden" } else { "internal" },
+                format!("  store ptr {name}, ptr poison\n"),
+            ),
+        };
         sink.text(&format!(
-            "define available_externally void {name}({parameters}) convergent noinline norecurse nounwind optnone \
-             {target} {{\n{body}  ret void\n}}\n"
+            "define {linkage} void {name}({parameters}) convergent noinline norecurse nounwind optnone \
+             {target} {{\n{body}{last}  ret void\n}}\n"
         ));
         Some(name)
     }
