@@ -12,9 +12,7 @@ fn links_like_stock(name: &str, kernels: usize) {
     for edition in ["cold", "edited"] {
         let comparison = faults(&file(&format!("stock-{edition}")), &file(&format!("kiln-{edition}")));
         assert_eq!(comparison.kernels().count(), kernels);
-        // A known limit: this kernel inlines its own copy of the runtime's reduction.
-        let is_known = |fault: &String| fault.contains("reduces") && fault.contains("occupancy fell");
-        assert!(comparison.faults.iter().all(is_known), "{:#?}", comparison.faults);
+        assert!(comparison.faults.is_empty(), "{:#?}", comparison.faults);
     }
     let edited = Report::read(&file("edited.json"));
     edited.assert_route("split");
@@ -33,7 +31,7 @@ macro_rules! programs {
 programs! {
     calls: 5,
     indirect: 5,
-    openmp: 5,
+    openmp: 8,
     printing: 2,
     shared_memory: 4,
     templates: 100,

@@ -4,9 +4,11 @@
 
 mod caching;
 mod cases;
+mod constants;
 mod detection;
 mod gpu_suite;
 mod inspecting;
 mod pinned;
 mod random_edits;
+mod verifying;
 mod warnings;

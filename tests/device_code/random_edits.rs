@@ -6,13 +6,26 @@ use std::env;
 use std::fmt::Write;
 
 use fastrand::Rng;
-use kiln_harness::{Compiler, Grid, code_objects, compare, execution_faults, sandbox};
+use kiln_harness::{Compiler, Grid, code_objects, compare, execute, execution_faults, sandbox};
 
 const FILES: usize = 3;
 const FUNCTIONS: usize = 5;
 const KERNELS: usize = 5;
 const STEPS: usize = 6;
 const EDITS_IN_A_STEP: usize = 2;
+
+/// Each uses a fact about the whole program, or ends one that another uses.
+const FACTS: [&str; 9] = [
+    "out[4] = quiet();",
+    "out[4] = quiet() + mode();",
+    "quiet() = x;",
+    "mode() = 4;",
+    "mode() = x;",
+    "out[4] = mode();",
+    "hook() = f0;",
+    "hook() = x & 1 ? f0 : f1;",
+    "if (hook()) out[4] = hook()(x);",
+];
 
 /// A program is a list of choices, and an edit changes one. Each is something that a key must cover.
 struct Program {
@@ -31,7 +44,9 @@ impl Program {
             used += 1;
             self.choices[used - 1] % count
         };
-        let mut header = String::from("#include <large.h>\n__device__ int weak(), *tile();\n");
+        let mut header = String::from(
+            "#include <large.h>\n__device__ int weak(), *tile(), &quiet(), &mode(), (*&hook())(int);\n",
+        );
         header += "extern __device__ int total, (*table[2])(int);\nextern __constant__ int weight;\n";
         (0..FUNCTIONS).for_each(|n| writeln!(header, "__device__ int f{n}(int);").unwrap());
         let mut files = vec![header; FILES];
@@ -45,7 +60,10 @@ impl Program {
         files[0] += &format!(
             "alignas({alignment}) __device__ int total = {total};\n__constant__ int weight = {weight};\n\
              __device__ int (*table[2])(int) = {{f0, f{}}};\n\
-             __device__ int* tile() {{ __shared__ int words[{words}]; return words; }}\nint main() {{}}\n",
+             __device__ int* tile() {{ __shared__ int words[{words}]; return words; }}\nint main() {{}}\n\
+             __device__ int& quiet() {{ static int value = 5; return value; }}\n\
+             __device__ int& mode() {{ static int value; return value; }}\n\
+             __device__ int (*&hook())(int) {{ static int (*value)(int); return value; }}\n",
             choose(2)
         );
         let terms = [
@@ -71,6 +89,7 @@ impl Program {
             let callee = callee.map_or("table[x & 1]".into(), |n| format!("f{n}"));
             let body =
                 format!("int x = out[1]; out[0] = {}; out[2] = {callee}(x); out[3] = 99;", terms[choose(6)]);
+            let body = format!("{body} {}", FACTS[choose(FACTS.len())]);
             let file = &mut files[choose(FILES)];
             writeln!(file, "__global__ __launch_bounds__({bounds}) void {name}{n}(int* out) {{ {body} }}")
                 .unwrap();
@@ -116,6 +135,32 @@ fn warm_links_equal_cold_links(compiler: &Compiler, seed: u64) {
         compiled = sources;
     }
     assert!(reused > 0, "the cache was never used");
+}
+
+#[test]
+fn an_edit_that_ends_a_fact_lowers_the_units_that_used_it() {
+    let (sandbox, hip) = (sandbox!(), Compiler::hip(22));
+    sandbox.write("state.hip", "__device__ int& quiet() { static int value = 105; return value; }");
+    let readers = "__device__ int& quiet();
+        __global__ void reads(int* out) { *out = quiet(); }
+        __global__ void reads_too(int* out) { *out = quiet() + 1; }
+        __global__ void stands_by(int* out) { *out = 99; }
+        int main() {}";
+    sandbox.write("readers.hip", readers);
+    let link = hip.link(&["state.o", "readers.o", "first.o"], "app");
+    sandbox.compile(&hip, &["state.hip", "readers.hip"]);
+    // The writer, both readers, and the variables.
+    for (body, lowered, read) in
+        [("*out = 90;", 5, 105), ("*out = 91;", 1, 105), ("quiet() = out[1] + 200;", 4, 202)]
+    {
+        sandbox.write(
+            "first.hip",
+            format!("__device__ int& quiet(); __global__ void first(int* out) {{ {body} }}"),
+        );
+        sandbox.compile(&hip, &["first.hip"]);
+        sandbox.link(&link).assert_route("split").assert_lowered(lowered);
+        assert_eq!(execute(&sandbox.path("app"), Grid::LOPSIDED, 1).unwrap()[1].written, [(0, read)]);
+    }
 }
 
 fn try_seeds(version: u32) {

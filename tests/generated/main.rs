@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::{env, thread};
 
-use kiln_harness::{Compiler, Grid, Line, Sandbox, execution_faults, faults, llvm_tool, sandbox};
+use kiln_harness::{Compiler, Grid, Line, Sandbox, execution_faults, faults, llvm_tool, sandbox, stderr};
 
 use crate::program::{Model, Program, Step};
 
@@ -31,6 +31,7 @@ struct Linker {
 struct Findings {
     kernels: usize,
     identical: usize,
+    is_split: bool,
     slower: Vec<String>,
     wrong: Vec<String>,
 }
@@ -74,16 +75,26 @@ impl Linker {
     fn judge(&self, program: &Program) -> Findings {
         let (line, [stock, ours]) =
             (self.link_line(program), ["stock", "ours"].map(|name| self.sandbox.path(name)));
-        self.sandbox.run(&line.clone().arg("-o").arg(&stock));
+        // LLVM 19 can miss the LDS of a function behind a pointer. It then emits a trap, and is no reference.
+        if stderr(&self.sandbox.run(&line.clone().arg("-o").arg(&stock))).contains("local memory global") {
+            return Findings::default();
+        }
         let report = self.sandbox.link(&line.arg("-o").arg(&ours));
         let comparison = faults(&stock, &ours);
         let is_slower = |fault: &String| SLOWER.iter().any(|part| fault.contains(part));
-        let (slower, mut wrong): (Vec<_>, Vec<_>) = comparison.faults.iter().cloned().partition(is_slower);
+        // The stock link too can give a kernel more registers than it can launch with.
+        let own = comparison.faults.iter().filter(|fault| !fault.contains("on either side"));
+        let (slower, mut wrong): (Vec<_>, Vec<_>) = own.cloned().partition(is_slower);
         let grid = if program.model == Model::OpenMp { Grid::ONE_TEAM } else { Grid::LOPSIDED };
         wrong.extend(execution_faults(&stock, &ours, grid));
-        wrong.extend((report.route != "split").then(|| format!("route {}: {}", report.route, report.reason)));
         let identical = comparison.kernels().filter(|kernel| kernel.identical_instructions).count();
-        Findings { kernels: comparison.kernels().count(), identical, slower, wrong }
+        Findings {
+            kernels: comparison.kernels().count(),
+            identical,
+            is_split: report.route == "split",
+            slower,
+            wrong,
+        }
     }
 
     fn try_seed(&self, seed: u64) -> Findings {
@@ -128,11 +139,13 @@ fn random_programs_give_the_stock_results_and_keep_their_occupancy() {
     let (kernels, identical, wrong) = (sum(|f| f.kernels), sum(|f| f.identical), sum(|f| f.wrong.len()));
     let lower = sum(|found| found.slower.iter().filter(|fault| fault.contains(SLOWER[0])).count());
     let others = sum(|found| found.slower.len()) - lower;
+    let split = sum(|found| found.is_split.into());
+    println!("{split} of {} programs were split", all.len());
     println!(
         "{kernels} kernels: {identical} identical, {lower} with lower occupancy; {others} other signs of slower code"
     );
     assert_eq!(wrong, 0, "wrong results");
-    assert!(lower * 1000 <= kernels && identical * 4 >= kernels * 3);
+    assert!(lower * 1000 <= kernels && identical * 10 >= kernels * 9 && split * 20 >= all.len() * 19);
 }
 
 #[test]

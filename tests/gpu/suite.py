@@ -21,7 +21,8 @@ OPENMP_LIBRARIES = "/usr/lib/llvm-19/lib"
 EDITIONS = ("cold", "edited")
 LINKERS = ("stock", "kiln")
 ROUNDS = 3
-SLOWEST_RATIO = 1.02
+SLOWEST_MEAN = 1.01
+SLOWEST_KERNEL = 1.03
 # Every machine has its own, which must match its loader.
 C_LIBRARY = ("libc.so", "libm.so")
 
@@ -97,13 +98,19 @@ def launch(program: Path) -> tuple[list[str], dict[str, float]]:
     return [line for line in lines if line.startswith("result ")], {name: float(ms) for _, name, ms in times}
 
 
-def time_ratios(folder: Path, edition: str) -> list[float]:
+def time_ratios(folder: Path, edition: str, rounds: int) -> list[float]:
     """kiln's time over stock's, for each kernel. The two take turns, and the best time counts."""
-    stock, ours = zip(*([launch(folder / f"{by}-{edition}") for by in LINKERS] for _ in range(ROUNDS)))
+    stock, ours = zip(*([launch(folder / f"{by}-{edition}") for by in LINKERS] for _ in range(rounds)))
     expected, kernels = stock[0]
     if not expected or any(results != expected for results, _ in stock + ours):
         raise RuntimeError("the results differ")
     return [min(t[name] for _, t in ours) / min(t[name] for _, t in stock) for name in kernels]
+
+
+def settled_ratios(folder: Path, edition: str) -> list[float]:
+    """If a kernel seems slower, the program is timed again for longer, and that counts."""
+    ratios = time_ratios(folder, edition, ROUNDS)
+    return ratios if max(ratios) <= SLOWEST_KERNEL else time_ratios(folder, edition, 3 * ROUNDS)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -116,7 +123,7 @@ def run(args: argparse.Namespace) -> None:
         every: list[float] = []
         for folder in programs:
             try:
-                ratios = time_ratios(folder, edition)
+                ratios = settled_ratios(folder, edition)
             except RuntimeError as error:
                 print(f"{folder.name}, {edition}: FAILED: {error}")
                 failed = True
@@ -125,7 +132,7 @@ def run(args: argparse.Namespace) -> None:
             print(f"{folder.name}, {edition}: equal results; {summary(ratios)}", flush=True)
         if every:
             print(f"all, {edition}: {summary(every)}")
-            failed |= statistics.geometric_mean(every) > SLOWEST_RATIO
+            failed |= statistics.geometric_mean(every) > SLOWEST_MEAN or max(every) > SLOWEST_KERNEL
     sys.exit(failed)
 
 

@@ -28,6 +28,7 @@ struct Directives {
     reason: String,
     min_units: u32,
     run: bool,
+    identical: bool,
     results: BTreeMap<String, Vec<i32>>,
     edit: Vec<Edit>,
 }
@@ -44,6 +45,7 @@ impl Default for Directives {
             reason: String::new(),
             min_units: 2,
             run: true,
+            identical: false,
             results: BTreeMap::new(),
             edit: Vec::new(),
         }
@@ -188,7 +190,12 @@ impl Case {
         self.sandbox.run(&self.link_line("stock"));
         let report = self.sandbox.link(&self.link_line("ours"));
         let (stock, ours) = (self.sandbox.path("stock"), self.sandbox.path("ours"));
-        let mut found = faults(&stock, &ours).faults;
+        let comparison = faults(&stock, &ours);
+        let differing = comparison.kernels().filter(|kernel| {
+            self.directives.identical && !(kernel.identical_instructions && kernel.old == kernel.new)
+        });
+        let mut found: Vec<_> = differing.map(|kernel| format!("other code: {kernel:?}")).collect();
+        found.extend(comparison.faults.iter().cloned());
         if self.runs() {
             found.extend(execution_faults(&stock, &ours, self.grid));
         }

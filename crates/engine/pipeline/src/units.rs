@@ -70,15 +70,25 @@ impl<'a> Units<'a> {
         self.previous.duration(&self.plan.units[unit].name).unwrap_or_else(guess)
     }
 
-    /// The unit's text with `appendix` after it, written only if a job needs it.
-    pub fn text(&self, unit: UnitId, appendix: String) -> Content {
+    /// The unit's text, written only if a job needs it.
+    pub fn text(&self, unit: UnitId) -> Content {
+        self.edited_text(unit, "", |text| text)
+    }
+
+    /// The same after `edit`, all of whose effect `description` must tell.
+    pub fn edited_text(
+        &self,
+        unit: UnitId,
+        description: &str,
+        edit: impl Fn(String) -> String + Send + Sync + 'static,
+    ) -> Content {
         let fingerprint =
-            KeyBuilder::new("unit").digest(self.sources[unit].fingerprint).text(&appendix).finish();
+            KeyBuilder::new("unit").digest(self.sources[unit].fingerprint).text(description).finish();
         let plan = self.plan.clone();
         Content::Generated {
             fingerprint,
             base: None,
-            generate: Arc::new(move |_| (plan.text(unit) + &appendix).into()),
+            generate: Arc::new(move |_| edit(plan.text(unit)).into()),
         }
     }
 

@@ -116,8 +116,11 @@ fn find_calls_that_may_stay(program: &Program, cycles: &Cycles, all: &mut PerSym
         let has = |attribute| program.has_attribute(id, attribute);
         let is_noinline = has("noinline");
         let is_large = size > ALWAYS_INLINED || (size > ALWAYS_INLINED_FOR_SIZE && has("optsize"));
+        // No code may grow for the sake of a call that is seldom made.
+        let is_seldom_called = has("noreturn") || has("cold");
         inlined_sizes[id] = if is_noinline { 0 } else { size };
-        all[id].may_stay_call = is_noinline || is_recursive || (is_large && !has("alwaysinline"));
+        all[id].may_stay_call =
+            is_noinline || is_recursive || ((is_large || is_seldom_called) && !has("alwaysinline"));
     }
 }
 

@@ -10,6 +10,9 @@ use crate::text::{count, demangle, printable, readable};
 
 const LEAST_NVIDIA_REGISTERS: u32 = 24;
 
+/// With a number, it is LLVM's name for a function that has none.
+const UNNAMED: &str = "__unnamed_";
+
 /// Code is much larger if it has grown by a half, and by this many bytes.
 const NOTABLE_GROWTH: usize = 512;
 
@@ -139,7 +142,10 @@ fn speed_faults([old, new]: &[Side; 2], kernel: &KernelComparison) -> Vec<String
 
 fn new_call(old: &Side, new: &Side) -> Option<String> {
     // A copy or a specialisation has its function's name and a suffix.
-    let stem = |function: &Function| function.name.split(['.', '$']).next().unwrap_or_default().to_owned();
+    let stem = |function: &Function| match function.name.split(['.', '$']).next().unwrap_or_default() {
+        name if name.starts_with(UNNAMED) => UNNAMED.to_owned(),
+        name => name.to_owned(),
+    };
     let unnamed = match new.code.object.vendor {
         Vendor::Amd => {
             let before: BTreeSet<_> = old.functions().map(stem).collect();

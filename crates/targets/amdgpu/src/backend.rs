@@ -98,9 +98,7 @@ async fn lower(
     if keep_unused && lowerer.method == Method::Programs {
         units.linking.require_tools(&[Tool::Opt])?;
     }
-    let success = units
-        .run(unit, &lowerer.lower(Stage::Whole { keep_unused }, units.text(unit, String::new())))
-        .await?;
+    let success = units.run(unit, &lowerer.lower(Stage::Whole { keep_unused }, units.text(unit))).await?;
     let has_callers_elsewhere = matches!(planned.kind, UnitKind::Exports { are_all_called: true });
     units.warn(unit, &jobs::warnings(&success.diagnostics, has_callers_elsewhere)?);
     units.linking.output(&success).await

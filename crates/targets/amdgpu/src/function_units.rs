@@ -16,7 +16,7 @@ use kiln_plan::{Callee, FUNCTION_NAME, UnitId};
 use kiln_reason::Reason;
 use tokio::sync::OnceCell;
 
-use crate::functions::{self, Calibration, CalleesLds, Interface, Survivors, Usage};
+use crate::functions::{self, Calibration, CalleesLds, Inferred, Interface, Survivors, Usage};
 use crate::jobs::{self, Lowerer, Stage};
 
 async fn calibrate(units: &Units<'_>, lowerer: Lowerer<'_>) -> Result<Calibration, SplitError> {
@@ -46,6 +46,8 @@ struct Optimised {
     text: Digest,
     /// For a function whose signature the optimiser was free to change.
     interface: Option<Interface>,
+    /// For any other that is called by name.
+    inferred: Option<Inferred>,
 }
 
 struct Lowered {
@@ -81,25 +83,37 @@ impl<'a> FunctionUnits<'a> {
 
     async fn optimise(&self, unit: UnitId) -> Result<Optimised, SplitError> {
         let (units, planned) = (self.units, &self.units.plan.units[unit]);
-        let mut appendix = String::new();
-        for callee in &units.sources[unit].callees {
-            let Some(adapter) = &callee.adapter else { continue };
-            let interface = self.optimised(callee.unit).await?.interface.as_ref();
-            appendix.extend(interface.map(|interface| interface.adapter(&callee.name, adapter)));
+        let (mut appendix, mut inferred) = (String::new(), Vec::new());
+        // Those are not recursive, so this waits for nothing that waits for it.
+        let is_called = |callee: &&Callee| {
+            units.plan.units[callee.unit].function().is_some_and(|function| function.is_called)
+        };
+        for callee in units.sources[unit].callees.iter().filter(is_called) {
+            let optimised = self.optimised(callee.unit).await?;
+            let adapter = optimised.interface.as_ref().zip(callee.adapter.as_ref());
+            appendix.extend(adapter.map(|(interface, adapter)| interface.adapter(&callee.name, adapter)));
+            inferred.extend(optimised.inferred.clone().map(|found| (callee.name.clone(), found)));
         }
         let header = planned.function().and_then(|function| Some((function, units.plan.header(unit)?)));
         if let Some((_, header)) = &header {
             appendix += &functions::probes(planned, header)?;
         }
-        let success =
-            units.run(unit, &self.lowerer.lower(Stage::Optimise, units.text(unit, appendix))).await?;
+        let description = format!("{inferred:?}{appendix}");
+        let text =
+            units.edited_text(unit, &description, move |text| Inferred::apply(&inferred, &text) + &appendix);
+        let success = units.run(unit, &self.lowerer.lower(Stage::Optimise, text)).await?;
         units.warn(unit, &jobs::warnings(&success.diagnostics, false)?);
         let text = success.outputs[0];
         let interface = match header.filter(|(function, _)| !function.has_fixed_signature) {
             Some((_, header)) => Some(Interface::read(planned, &header, &self.read(text).await?)?),
             None => None,
         };
-        Ok(Optimised { text, interface })
+        let inferred =
+            match planned.function().filter(|function| function.has_fixed_signature && function.is_called) {
+                Some(_) => Inferred::read(planned, &self.read(text).await?),
+                None => None,
+            };
+        Ok(Optimised { text, interface, inferred })
     }
 
     async fn read(&self, text: Digest) -> Result<String, SplitError> {

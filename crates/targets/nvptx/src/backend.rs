@@ -41,7 +41,7 @@ impl Backend for Nvptx {
         let linking = units.linking;
         linking.require_tools(&[Tool::Ptxas, Tool::Nvlink])?;
         let lower = |unit| async move {
-            let job = jobs::lower(&linking.link.toolchain, recipe, units.text(unit, String::new()));
+            let job = jobs::lower(&linking.link.toolchain, recipe, units.text(unit));
             let success = units.run(unit, &job).await?;
             units.warn(unit, &success.diagnostics);
             linking.output(&success).await

@@ -51,9 +51,7 @@ fn secrets_are_not_shown() {
 
 #[test]
 fn budget_patterns_match_whole_names() {
-    let covers = |kernel: &str, name| {
-        Budget { kernel: kernel.into(), no_spills: true, min_occupancy: None }.covers(name)
-    };
+    let covers = |kernel: &str, name| crate::KernelPattern(kernel.into()).covers(name);
     assert!(covers("*", "") && covers("gemm", "gemm") && covers("g*m*<*>", "gemm<float>"));
     assert!(!covers("gemm", "gemm2") && !covers("ab*ba", "aba") && !covers("*x*y", "yx"));
 }

@@ -5,6 +5,7 @@ use kiln_plan::{InputModule, KnownWords, NumberedPrintf, Plan, PlanSettings, Tar
 use kiln_reason::Reason;
 
 pub const TOY: TargetRules = TargetRules {
+    work_group: None,
     lds_address_space: 9,
     lds_size_attribute: Some("toy-lds"),
     launch_attributes: &["toy-threads"],

@@ -4,6 +4,9 @@
 //! to be a constant that the function no longer bothers to return. It has done the same to the
 //! probe's call, so the probe's body, with parameters for its loads, is the adapter's.
 
+use std::borrow::Cow;
+
+use foldhash::HashMap;
 use kiln_ir::{Class, Printed, PrintedFunction, Signature, split_list, split_words, tokens};
 use kiln_plan::{FUNCTION_NAME, Unit};
 use kiln_reason::Reason;
@@ -37,23 +40,8 @@ impl Interface {
         let body = adapter_body(probe, &parameters, before.result_type())?;
         let (mut declaration, mut attributes) = (None, before.rest);
         if globals(&body).next().is_some() {
-            let function = optimised.function(FUNCTION_NAME)?;
-            let after = Signature::parse(function.header.strip_prefix("internal ")?)?;
-            attributes = optimised.attributes(function)?;
-            // In one module, alias analysis sees that a callee leaves its caller's variables alone.
-            // Of a declaration it believes that only with both of these.
-            let isolation = match (calls_indirectly, may_synchronise(optimised, function)) {
-                (true, _) => "",
-                (false, true) => " nocallback",
-                (false, false) => " nocallback nosync",
-            };
-            let declared: Vec<String> =
-                after.parameters.iter().map(|p| format!("{} {}", p.value_type, p.attributes)).collect();
-            declaration = Some(format!(
-                "{}{FUNCTION_NAME}({}) unnamed_addr {attributes}{isolation}",
-                after.result,
-                declared.join(", ")
-            ));
+            attributes = optimised.attributes(optimised.function(FUNCTION_NAME)?)?;
+            declaration = Some(declare(calls_indirectly, optimised, " unnamed_addr")?);
         }
         let inlinable: Vec<&str> =
             split_words(attributes).filter(|word| !matches!(*word, "noinline" | "optnone")).collect();
@@ -73,6 +61,57 @@ impl Interface {
         let body: String = self.body.lines().map(|line| renamed(line, name) + "\n").collect();
         declaration
             .chain([format!("define internal {} {{\n{body}}}\n", renamed(&self.header, adapter))])
+            .collect()
+    }
+}
+
+/// The optimised function's header, from its calling convention on.
+fn declare(calls_indirectly: bool, optimised: &Printed<'_>, address: &str) -> Option<String> {
+    let function = optimised.function(FUNCTION_NAME)?;
+    let signature = Signature::parse(split_binding(function.header).1)?;
+    // In one module, alias analysis sees that a callee leaves its caller's variables alone.
+    // Of a declaration it believes that only with both of these.
+    let isolation = match (calls_indirectly, may_synchronise(optimised, function)) {
+        (true, _) => "",
+        (false, true) => " nocallback",
+        (false, false) => " nocallback nosync",
+    };
+    let parameters: Vec<String> =
+        signature.parameters.iter().map(|p| format!("{} {}", p.value_type, p.attributes)).collect();
+    let (result, attributes) = (signature.result, optimised.attributes(function)?);
+    Some(format!("{result}{FUNCTION_NAME}({}){address} {attributes}{isolation}", parameters.join(", ")))
+}
+
+/// Cuts a header after its linkage and visibility.
+fn split_binding(header: &str) -> (&str, &str) {
+    let is_binding =
+        |word: &str| ["internal", "external", "weak_odr", "hidden", "protected", "dso_local"].contains(&word);
+    header.split_at(tokens(header).find(|token| !is_binding(token.text)).map_or(0, |token| token.start))
+}
+
+/// What the optimiser has found out about a function whose signature is fixed.
+#[derive(Clone, Debug)]
+pub struct Inferred(String);
+
+impl Inferred {
+    /// `None` for a function that another may replace, of which nothing can be known.
+    pub fn read(unit: &Unit, optimised: &str) -> Option<Self> {
+        let optimised = Printed::read(optimised);
+        let is_replaceable = optimised.function(FUNCTION_NAME)?.header.starts_with("weak ");
+        declare(unit.calls_indirectly, &optimised, "").filter(|_| !is_replaceable).map(Self)
+    }
+
+    /// Puts each in place of the declaration that has its name.
+    pub fn apply(callees: &[(String, Self)], text: &str) -> String {
+        let callees: HashMap<&str, &Self> =
+            callees.iter().map(|(name, inferred)| (name.as_str(), inferred)).collect();
+        let improved = |line: &str| {
+            let header = line.strip_prefix("declare ")?;
+            let name = tokens(header).find(|token| token.class == Class::Global)?.text;
+            Some(format!("declare {}{}\n", split_binding(header).0, renamed(&callees.get(name)?.0, name)))
+        };
+        text.split_inclusive('\n')
+            .map(|line| improved(line).map_or(Cow::Borrowed(line), Cow::Owned))
             .collect()
     }
 }

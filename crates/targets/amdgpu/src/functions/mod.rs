@@ -22,7 +22,7 @@ mod synchronisation;
 
 use kiln_ir::PrintedFunction;
 
-pub use interface::Interface;
+pub use interface::{Inferred, Interface};
 pub use lds::{CalleesLds, Survivors};
 pub use probe::{after_optimisation, probes};
 pub use stand_in::{Calibration, Usage, direct_callees};

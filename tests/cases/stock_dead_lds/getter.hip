@@ -1,0 +1,1 @@
+__device__ bool use_tiles() { return false; }

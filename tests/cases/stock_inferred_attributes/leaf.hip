@@ -1,0 +1,1 @@
+__device__ int leaf(int x) { return x * 3; }
