@@ -98,12 +98,15 @@ fn an_input_that_can_be_read_only_once_is_not_spent_on_the_stock_link() {
     let mut command = sandbox.command(&link.after(sandbox.kiln()).env("KILN_VERIFY", "1"));
     let said = stderr(&kiln_harness::succeed(command.stdin(source)));
     assert!(said.contains("- can be read only once"), "{said}");
-    assert_eq!(faults(&sandbox.path("app"), &sandbox.path("app")).kernels().count(), 2);
+    sandbox.run(&Line::new(sandbox.path("app")));
 }
 
 #[test]
 fn an_image_that_cannot_be_read_is_named_and_left_to_the_stock_link() {
-    let (sandbox, hip) = (sandbox!(), Compiler::hip(15).flags(&["-mcode-object-version=3"]));
+    let (sandbox, hip) = (
+        sandbox!(),
+        Compiler::hip(15).flags(&["-mcode-object-version=3", "-mllvm", "--amdhsa-code-object-version=3"]),
+    );
     sandbox.write("main.hip", SAME);
     let link = hip.link(&sandbox.compile(&hip, &["main.hip"]), "app");
     let report = sandbox.link(&link.env("KILN_VERIFY", "1"));
@@ -113,7 +116,7 @@ fn an_image_that_cannot_be_read_is_named_and_left_to_the_stock_link() {
 
 #[test]
 fn spills_scratch_calls_and_much_more_code_are_told() {
-    let (sandbox, hip) = (sandbox!(), Compiler::hip(22));
+    let (sandbox, hip) = (sandbox!(), Compiler::hip(22).link_flags(&["-flto-partitions=1"]));
     let build = |output: &str, body: &str| {
         let helpers =
             "__device__ NOINLINE int apart(int x) { return x * x; }\n__device__ int (*pointer)(int) = apart;";

@@ -118,3 +118,29 @@ fn a_warning_that_kiln_does_not_know_sends_the_link_whole() {
         assert!(report.assert_route("whole").reason.contains("eserved registers"), "{}", report.reason);
     });
 }
+
+#[test]
+fn a_probe_that_misses_its_occupancy_is_not_the_users_concern() {
+    let library =
+        "__device__ NOINLINE int hungry(int x) { asm volatile(\"\" ::: \"v120\"); return large<1>(x); }";
+    let kernels = "__device__ int hungry(int);
+        __global__ __launch_bounds__(64) __attribute__((amdgpu_waves_per_eu(8, 8))) void one(int* p) { *p = hungry(*p); }
+        __global__ __launch_bounds__(64) void two(int* p) { *p = hungry(p[1]); }
+        int main() {}";
+    link(&["-w"], library, kernels, |report| {
+        assert_eq!((count(report, "occupancy target"), report.assert_route("split").units), (1, 4));
+    });
+}
+
+#[test]
+fn a_linker_wrapper_that_does_its_own_lto_signs_the_warnings() {
+    for target in ["gfx90a", "sm_90"] {
+        let (sandbox, openmp) = (sandbox!(), Compiler::openmp(target).compile_flags(&["-w"]));
+        let region = "#pragma omp target is_device_ptr(p)\n#pragma clang loop unroll(full)\nfor (int i = 0; p[i]; i += p[i]) p[i + 1] = i;\n";
+        sandbox.write("a.cpp", format!("int main() {{ int* p = nullptr;\n{region}{region}}}"));
+        let line = openmp.link(&sandbox.compile(&openmp, &["a.cpp"]), "app");
+        let (stock, report) = (stderr(&sandbox.run(&line)), sandbox.link(&line));
+        assert!(stock.contains("clang-linker-wrapper: warning: "), "{stock}");
+        assert_eq!(report.assert_route("split").stderr, stock);
+    }
+}

@@ -53,3 +53,17 @@ fn spills_cannot_be_checked_on_nvidia_and_kiln_says_so() {
     let warning = "kiln: warning: `no_spills` in the budget for `*` can't be checked on sm_90";
     assert_eq!(report.assert_route("split").stderr.matches(warning).count(), 1, "{}", report.stderr);
 }
+
+#[test]
+fn a_command_that_only_looks_as_if_it_linked_nothing_or_names_no_output() {
+    let hip = Compiler::hip(19);
+    let sandbox = compiled(&hip);
+    let link = hip.link(&OBJECTS, "app").args(["-mllvm", "-print-after=nothing"]);
+    assert_judged(&sandbox, &link, "whole");
+
+    let plain = hip.flags(&["-fno-gpu-rdc"]);
+    sandbox.write("alone.hip", "__global__ void second() {} int main() {}");
+    let link = plain.driver().args(sandbox.compile(&plain, &["alone.hip"])).args(&plain.link_flags);
+    assert_has(&stderr(&sandbox.try_run(&link.after(sandbox.kiln()))), "has occupancy 8");
+    assert!(!sandbox.path("a.out").exists());
+}

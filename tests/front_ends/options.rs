@@ -165,3 +165,79 @@ fn the_device_linkers_dependency_file_is_written_cold_and_warm() {
         std::fs::remove_file(sandbox.path("device.d")).unwrap();
     }
 }
+
+#[test]
+fn what_opt_would_write_into_functions_is_left_to_the_linker() {
+    for (target, option) in
+        [("gfx90a", "-mllvm=-denormal-fp-math-f32=preserve-sign"), ("gfx1030", "-mllvm=-mattr=+cumode")]
+    {
+        let (mut sandbox, hip) = (sandbox!(), Compiler::hip(22).targets(&[target]));
+        sandbox.set_env("KILN_METHOD", "programs");
+        let program = "#include <large.h>
+            __device__ NOINLINE float big(float x, int n) { return large<1>(n) / x; }
+            __global__ void one(float* p) { p[thread_id()] = big(p[1], thread_id()); }
+            __global__ void two(float* p) { p[thread_id()] = big(p[2], thread_id()) + 1; }
+            int main() {}";
+        sandbox.write("main.hip", program);
+        sandbox.compile(&hip, &["main.hip"]);
+        let report = link_both(&sandbox, &hip.link_flags(&["-Xoffload-linker", option]), &["main.o"]);
+        assert_eq!(report.assert_route("split").units, 4);
+        let modes = |name| {
+            let found = kiln_inspect::find(&sandbox.path(name)).unwrap();
+            let descriptor = found.read().unwrap()[0].object.kernels[0].descriptor.unwrap();
+            (descriptor.float_mode(), descriptor.spans_two_units())
+        };
+        assert_eq!(modes("app"), modes("stock"), "{option}");
+    }
+}
+
+#[test]
+fn a_library_that_only_an_input_names_keeps_the_link_out_of_the_cache() {
+    let (sandbox, direct) = (sandbox!(), Compiler::direct(19).compile_flags(&["-xc"]));
+    let kernel = r#"#pragma comment(lib, "value")
+        int value(void);
+        __attribute__((amdgpu_kernel, visibility("protected"))) void k(int* p) { *p = value(); }"#;
+    sandbox.write("k.c", kernel);
+    let options = ["-shared", "-plugin-opt=mcpu=gfx90a", "-L.", "k.o", "-o"];
+    let link = |output| Line::new(llvm_tool(19, "ld.lld")).args(options).arg(output);
+    for value in [1111, 2222] {
+        sandbox.write("value.c", format!("int value(void) {{ return {value}; }}"));
+        sandbox.compile(&direct, &["k.c", "value.c"]);
+        sandbox.run(&Line::new(llvm_tool(19, "llvm-ar")).args(["rc", "libvalue.a", "value.o"]));
+        sandbox.run(&link("stock"));
+        assert_uncached(&sandbox.link(&link("app")), "may ask the linker for libraries");
+        assert_same_code_objects(&sandbox);
+    }
+}
+
+#[test]
+fn a_variable_that_lld_does_not_read_changes_nothing() {
+    let hip = Compiler::hip(19);
+    compiled(&hip).link(&hip.link(&OBJECTS, "app").env("LLD_DIR", "anywhere")).assert_route("split");
+}
+
+#[test]
+fn every_spelling_of_a_partial_link_drops_the_sections_that_stock_does() {
+    let hip = Compiler::hip(19);
+    let sandbox = compiled(&hip);
+    sandbox.write("partial", "-r");
+    for option in ["-Wl,-relocatable", "-Wl,@partial"] {
+        let link = |output| {
+            hip.driver().args(OBJECTS).args([
+                "--hip-link",
+                "-no-hip-rt",
+                "-nostdlib",
+                "-no-pie",
+                option,
+                "-o",
+                output,
+            ])
+        };
+        sandbox.run(&link("stock"));
+        sandbox.link(&link("app")).assert_route("split");
+        assert_eq!(
+            text(&sandbox, "app").matches("OFFLOAD_BUNDLE").count(),
+            text(&sandbox, "stock").matches("OFFLOAD_BUNDLE").count()
+        );
+    }
+}

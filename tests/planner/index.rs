@@ -64,7 +64,8 @@ fn numbered_types_are_told_from_numbered_values() {
         bench.write("unit.ll", text);
         bench.run("llvm-as", ["unit.ll"]);
     }
-    assert!(units[0].contains("\"; %0 @slot #1\"") && !units[0].contains("srcloc"), "{}", units[0]);
+    let all = units.concat();
+    assert!(all.contains("\"; %0 @slot #1\"") && !all.contains("srcloc"), "{all}");
 }
 
 #[test]

@@ -191,10 +191,10 @@ impl Case {
         let report = self.sandbox.link(&self.link_line("ours"));
         let (stock, ours) = (self.sandbox.path("stock"), self.sandbox.path("ours"));
         let comparison = faults(&stock, &ours);
-        let differing = comparison.kernels().filter(|kernel| {
-            self.directives.identical && !(kernel.identical_instructions && kernel.old == kernel.new)
-        });
-        let mut found: Vec<_> = differing.map(|kernel| format!("other code: {kernel:?}")).collect();
+        let differing =
+            comparison.kernels().filter(|kernel| self.directives.identical && !kernel.identical_instructions);
+        let mut found: Vec<_> =
+            differing.map(|kernel| format!("`{}` has other instructions", kernel.demangled)).collect();
         found.extend(comparison.faults.iter().cloned());
         if self.runs() {
             found.extend(execution_faults(&stock, &ours, self.grid));

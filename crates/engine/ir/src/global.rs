@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use crate::assembly::Assembly;
-use crate::{Flow, GlobalId, Literal, NodeId, Template};
+use crate::{Flow, GlobalId, NodeId, Origin, Template};
 
 #[derive(Debug)]
 pub struct Global {
@@ -55,16 +55,6 @@ pub struct Function {
 pub struct Call {
     pub callee: GlobalId,
     pub arguments: Box<[Origin]>,
-}
-
-/// Where an argument, or a value that is stored, comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Origin {
-    Literal(Literal),
-    Parameter(u32),
-    /// It is what this function returned, or was loaded from this variable.
-    Global(GlobalId),
-    Computed,
 }
 
 #[derive(Debug)]

@@ -29,14 +29,13 @@ mod mentions;
 mod module;
 mod parse;
 mod printed;
+mod read_flow;
 mod read_global;
 mod signature;
 mod template;
 
-pub use flow::{Flow, Sink, Source};
-pub use global::{
-    Call, Function, Global, Kind, Linkage, Origin, Structor, UnnamedAddress, Variable, Visibility,
-};
+pub use flow::{Flow, Origin, Sink, Source};
+pub use global::{Call, Function, Global, Kind, Linkage, Structor, UnnamedAddress, Variable, Visibility};
 pub use known::is_listed;
 pub use layout::Layout;
 pub use lex::{Class, Token, split_brackets, split_list, split_type, split_words, tokens, unescape};

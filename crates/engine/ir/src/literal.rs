@@ -23,6 +23,7 @@ impl Literal {
         let last = tokens(operand).last().filter(|last| last.class != Class::Local)?;
         Some(match (last.class, last.text.parse()) {
             (Class::Word, Ok(number)) => Self::Integer(number),
+            _ if matches!(last.text, "true" | "false") => Self::Integer((last.text == "true").into()),
             (Class::Word, Err(_)) => Self::Other(FixedState::default().hash_one(last.text)),
             _ => match tokens(operand).find(|token| token.class == Class::Global) {
                 Some(name) => Self::Address(global(&name)?),

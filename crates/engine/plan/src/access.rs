@@ -112,6 +112,7 @@ impl Walk<'_> {
                             );
                         }
                     }
+                    Sink::Seal => {}
                     Sink::Unknown => return None,
                 }
             }

@@ -93,7 +93,7 @@ impl Plan {
                 .copied()
                 .chain(bond.with_constructors.then_some(groups.constructors))
                 .collect();
-            all.windows(2).for_each(|pair| groups.join(pair[0], pair[1], Some(program.name(bond.variable))));
+            all.windows(2).for_each(|pair| groups.join(pair[0], pair[1], Some(program.name(bond.holder))));
         }
 
         let mut units = groups.units(program, &roots, !facts.constructors.is_empty());

@@ -13,7 +13,7 @@ use kiln_ir::Kind;
 use kiln_reason::Reason;
 
 use crate::known::RUNTIME_CALLED_LATE;
-use crate::program::{PerSymbol, Program, Role, SymbolId, Usage};
+use crate::program::{PerSymbol, Program, SymbolId, Usage};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SymbolFacts {
@@ -172,7 +172,7 @@ fn mark_exports_escaping(program: &Program, facts: &mut Facts) {
 }
 
 fn mark_callers(program: &Program, facts: &mut Facts) {
-    let is_runtime = |id: SymbolId| matches!(program.symbols[id].role, Role::Runtime { .. });
+    let is_runtime = |id: SymbolId| program.is_openmp_runtime(id);
     let mut callers: HashMap<SymbolId, Vec<SymbolId>> = HashMap::default();
     let mut indirect = Vec::new();
     for id in facts.live(program) {

@@ -99,6 +99,8 @@ pub const PLAIN_LOOP_RUNTIME: Patterns = &[
     "__kmpc_for_static_*",
 ];
 
+pub const PARALLEL_STARTERS: Patterns = &["__kmpc_parallel_5*", "__kmpc_parallel_6*"];
+
 /// Those that set that state.
 pub const RUNTIME_STATE_SETTERS: Patterns =
     &["__kmpc_target_init", "__kmpc_parallel_5*", "__kmpc_parallel_6*"];

@@ -19,6 +19,9 @@ use crate::variables::Placement;
 
 pub const PLACEHOLDER_PREFIX: &str = "__kiln_";
 
+/// Ghosts are this and a number. An old linker leaves each in the object as an undefined symbol.
+pub const GHOST_PREFIX: &str = "__ghost_of_";
+
 /// What a function unit calls its function, which is its first member.
 pub const FUNCTION_NAME: &str = "@__kiln_0_";
 

@@ -94,6 +94,10 @@ impl Program {
         self.modules().any(|module| module.flag(OPENMP_FLAG).is_some())
     }
 
+    pub fn is_openmp_runtime(&self, id: SymbolId) -> bool {
+        matches!(self.symbols[id].role, Role::Runtime { .. })
+    }
+
     pub fn module_of(&self, id: SymbolId) -> &Module {
         &self.inputs[self.symbols[id].module].module
     }

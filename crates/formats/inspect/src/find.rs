@@ -2,14 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Error, Result, bail, ensure};
 use bytes::Bytes;
-use kiln_codeobject::{CodeObject, Function, Image, Kernel, Symbol, SymbolKind, Vendor};
+use kiln_codeobject::{CodeObject, Function, Image, Kernel, ReadError, Symbol, SymbolKind, Vendor};
 use kiln_offload::{archive, binary, bitcode, bundle, compressed};
 use memchr::memmem;
 use object::{Object, ObjectSection};
 
 use crate::fatbin;
+use crate::text::printable;
 
 /// The sections of host files in which runtimes look for device code.
 const SECTIONS: [&[u8]; 4] = [b".hip_fatbin", b".nv_fatbin", b"__nv_relfatbin", binary::SECTION];
@@ -142,9 +143,12 @@ fn bundle_entries(mut rest: Bytes) -> Result<Vec<bundle::Entry>> {
 
 impl Embedded {
     pub fn read(&self) -> Result<DeviceCode<'_>> {
-        let which = || format!("the code object {}", self.label).trim_end().to_owned();
-        let object = CodeObject::read(&self.bytes).with_context(which)?;
-        let image = Image::read(&self.bytes, &object).with_context(which)?;
+        let named = |error: ReadError| match self.label.as_str() {
+            "" => Error::from(error),
+            label => Error::from(error).context(printable(label)),
+        };
+        let object = CodeObject::read(&self.bytes).map_err(named)?;
+        let image = Image::read(&self.bytes, &object).map_err(named)?;
         Ok(DeviceCode { label: &self.label, bytes: &self.bytes, object, image })
     }
 }

@@ -11,6 +11,7 @@ use super::sink::Sink;
 use super::writer::Writer;
 use crate::UnitKind;
 use crate::callers::{Passed, widest, work_group};
+use crate::names::GHOST_PREFIX;
 use crate::program::{SymbolId, Usage};
 use crate::unit::Form;
 
@@ -88,7 +89,7 @@ impl Writer<'_> {
         let is_target =
             |word: &&str| string_attribute(word).is_some_and(|(key, _)| key.starts_with("target-"));
         let target = program.attributes(id).filter(is_target).collect::<Vec<_>>().join(" ");
-        let name = format!("@__ghost_{member}");
+        let name = format!("@{GHOST_PREFIX}{member}");
         let (linkage, last) = match stay {
             Stay::PastInlining => ("available_externally", String::new()),
             // LTO links in only what is visible or used, and then makes this internal itself.

@@ -52,7 +52,7 @@ fn an_escaping_function_lives_with_all_that_may_call_it() {
         kernel("second", "call void @dispatch(ptr %p)"),
     ]
     .concat()]);
-    assert_eq!(unit_names(&plan), ["stores", "first", "variables"]);
+    assert_eq!(unit_names(&plan), ["first", "stores", "variables"]);
     assert_eq!(line(&plan, "stores", "f"), "declare external hidden void @f()");
     assert!(
         line(&plan, "first", "f").starts_with("define hidden") && text(&plan, "first").contains("@second(")

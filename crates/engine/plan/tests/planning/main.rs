@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod escape;
+mod facts;
 mod fixture;
 mod placement;
 mod refusals;

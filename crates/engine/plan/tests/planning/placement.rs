@@ -28,11 +28,11 @@ fn a_variable_that_is_only_read_is_copied() {
 #[test]
 fn any_other_use_leaves_one_variable() {
     for body in [
-        "store i32 1, ptr @v",
+        "%x = load i32, ptr @v\n%y = add i32 %x, 1\nstore i32 %y, ptr @v",
         "%x = load volatile i32, ptr @v",
         "%x = icmp eq ptr %p, @v",
         "%x = load i8, ptr getelementptr (i8, ptr null, i64 ptrtoint (ptr @v to i64))",
-        "call void @llvm.memcpy.p0.p0.i64(ptr @v, ptr %p, i64 4, i1 false)",
+        "call void @llvm.memcpy.p0.p0.i64(ptr @v, ptr @v, i64 4, i1 false)",
         "call void @llvm.memcpy.p0.p0.i64(ptr %p, ptr @v, i64 4, i1 true)",
         "call void @llvm.assume(i1 true) [ \"align\"(ptr @v, i64 4) ]",
         "call void (ptr, ...) @say(ptr %p, ptr @v)",

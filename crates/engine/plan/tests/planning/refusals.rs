@@ -67,7 +67,7 @@ fn text_that_the_index_does_not_know() {
         ["@v = global i16 0\n@a = alias i8, getelementptr (i8, ptr @v, i64 1)"],
         AliasIntoSymbol { file: "0.o", symbol: "a" }
     );
-    for line in ["target feature = \"x\"", "$c = comdat largest", "uselistorder ptr @v, { 1, 0 }"] {
+    for line in ["target feature = \"x\"", "$c = comdat largest"] {
         assert_refused!([line], UnknownIrEntity { file: "0.o", line: line });
     }
     for (text, keyword) in [

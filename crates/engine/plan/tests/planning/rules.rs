@@ -19,7 +19,7 @@ fn lds_is_laid_out_for_function_units_where_the_target_can_be_told() {
     .concat();
     let plan = with(&TOY, &text);
     assert!(line(&plan, "k", "k").contains(" toy-lds=16 "));
-    assert_eq!(Vec::from_iter(&plan.units[0].function().unwrap().launch_bounds), ["\"toy-threads\"=\"64\""]);
+    assert_eq!(Vec::from_iter(&plan.units[1].function().unwrap().launch_bounds), ["\"toy-threads\"=\"64\""]);
     assert!(!with(&TargetRules { lds_size_attribute: None, ..TOY }, &text).has_function_units());
 }
 
@@ -56,7 +56,7 @@ fn a_function_that_no_kernel_reaches_has_a_unit_only_if_it_is_exported() {
 fn what_units_share_is_not_hidden_where_that_would_make_it_internal() {
     let text = "@v = internal global i8 0\n".to_owned()
         + &kernel("a", "store i8 1, ptr @v")
-        + &kernel("b", "store i8 2, ptr @v");
+        + &kernel("b", "store volatile i8 2, ptr @v");
     let is_hidden = |rules| line(&with(rules, &text), "variables", "v").contains("hidden");
     assert!(is_hidden(&TOY) && !is_hidden(&TargetRules { internalises_hidden: true, ..TOY }));
 }
@@ -68,7 +68,7 @@ fn kernels_whose_formats_are_numbered_share_a_unit() {
         [kernel("a", says), kernel("b", says), kernel("quiet", ""), "declare void @say(ptr)\n".into()]
             .concat();
     let plan = plan(&[&source]);
-    assert_eq!(unit_names(&plan), ["quiet", "a", "variables"]);
+    assert_eq!(unit_names(&plan), ["a", "quiet", "variables"]);
     assert!(text(&plan, "quiet").contains("!{!no format}"));
     assert_eq!(with(&TargetRules { numbered_printf: None, ..TOY }, &source).units.len(), 4);
 }

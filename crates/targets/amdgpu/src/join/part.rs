@@ -1,6 +1,6 @@
 //! One unit's object, and the edits that ready it for the linker.
 
-use kiln_plan::{PLACEHOLDER_PREFIX, Renaming};
+use kiln_plan::{GHOST_PREFIX, PLACEHOLDER_PREFIX, Renaming};
 use kiln_reason::Reason;
 use kiln_relocatable::Object;
 
@@ -41,6 +41,7 @@ impl<'a> Part<'a> {
             return Err(Reason::NameInData);
         }
         for symbol in &mut object.symbols {
+            symbol.is_removed |= !symbol.is_defined() && symbol.name.starts_with(GHOST_PREFIX.as_bytes());
             if let std::borrow::Cow::Owned(name) = unit.renaming.apply(&symbol.name) {
                 symbol.name = name.into();
             }
