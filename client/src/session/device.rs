@@ -10,7 +10,7 @@ use kiln_connection::{Connection, LinkResult};
 use kiln_digest::Digest;
 use kiln_inspect::budget::named_kernel;
 use kiln_job::Method;
-use kiln_link::{DeviceLink, LinkFailure, LinkOutcome, Linked, Route, Split, TargetId, Timing};
+use kiln_link::{DeviceLink, LinkFailure, LinkOutcome, Linked, Linker, Route, Split, TargetId, Timing};
 use kiln_process::{self as process, Exit, say};
 use kiln_reason::{Detours, GivenUp, Reason};
 
@@ -236,12 +236,18 @@ impl Session {
     }
 }
 
-/// A job's linker signs its messages with the name by which the job starts it.
+/// A job's lld signs its messages `ld.lld`, and its NVIDIA linker signs its warnings with its path.
 fn under_name(diagnostics: &[u8], linker: &str) -> Vec<u8> {
-    let signatures = [&b"ld.lld: "[..], b"clang-nvlink-wrapper: "];
-    let renamed = |line: &[u8]| match signatures.iter().find_map(|signature| line.strip_prefix(*signature)) {
-        Some(message) => [linker.as_bytes(), b": ", message].concat(),
-        None => line.to_vec(),
+    let wrapper = format!("/{}: ", Linker::NvlinkWrapper.tool().program_name());
+    let renamed = |line: &[u8]| {
+        let after_path = || {
+            let text = str::from_utf8(line).ok().filter(|_| linker.contains('/'))?;
+            Some(text.split_once(&wrapper)?.1.as_bytes())
+        };
+        match line.strip_prefix(b"ld.lld: ").or_else(after_path) {
+            Some(message) => [linker.as_bytes(), b": ", message].concat(),
+            None => line.to_vec(),
+        }
     };
     diagnostics.split_inclusive(|&byte| byte == b'\n').flat_map(renamed).collect()
 }
