@@ -57,6 +57,13 @@ fn numbered_global(token: &Token<'_>) -> Option<GlobalId> {
     token.name().parse().ok().map(GlobalId)
 }
 
+/// Every copy of a variable gives the same answer to that.
+fn is_null_test(operands: &[&str]) -> bool {
+    let [first, "null", ..] = operands else { return false };
+    matches!(first.split(' ').next(), Some("eq" | "ne"))
+        && tokens(first).last().is_some_and(|value| value.class == Class::Local)
+}
+
 fn read(module: &Module, function: &Function) -> Flow {
     let (header, body) = (format!("@f{}", spelt(&function.parameters)), function.body.as_ref().map(spelt));
     let parameters = Signature::parse(&header).map(|signature| signature.parameters);
@@ -95,6 +102,7 @@ impl<'a> Graph<'a> {
                 }
                 ("load", 1) if is_plain => Edge::Ends(Sink::Read),
                 ("store", 1) if is_plain => Edge::Ends(Sink::Write(self.origin(operands[0]))),
+                ("icmp", 0) if is_null_test(&operands) => Edge::Ignored,
                 ("ret", 0) => Edge::Ends(Sink::Return),
                 _ => UNKNOWN,
             };
@@ -147,6 +155,10 @@ impl<'a> Graph<'a> {
             let (holder, edge) = match (token.class, numbered_global(&token)) {
                 (Class::Local, _) => (Holder::Local(token.text), edge),
                 (Class::Global, Some(global)) => {
+                    // Such an instruction may also call it, as `invoke` does.
+                    if matches!(edge, Edge::Ends(Sink::Unknown)) {
+                        self.edges.entry(Holder::Source(Source::Result(global))).or_default().push(UNKNOWN);
+                    }
                     let is_kept = is_address || matches!(edge, Edge::Ignored);
                     (Holder::Source(Source::Global(global)), if is_kept { edge } else { UNKNOWN })
                 }
@@ -202,6 +214,7 @@ mod tests {
             ("%a = phi ptr [ @v, %0 ], [ %a, %1 ]; ret ptr %a; uselistorder ptr %a, { 1, 0 }", Sink::Return),
             ("store i32 7, ptr @v, align 4", Sink::Write(Origin::Literal(Literal::Integer(7)))),
             ("%a = freeze ptr @v; %b = not i1 %c; store i1 %b, ptr %a", Sink::Write(Origin::Computed)),
+            ("%a = freeze ptr @v; %b = icmp ne ptr %a, null; %x = load i8, ptr %a", Sink::Read),
             ("store i1 %c, ptr @v", Sink::Write(Origin::Parameter(1))),
             ("call void @llvm.memcpy.p0.p0.i64(ptr %p, ptr @v, i64 4, i1 false)", Sink::Read),
             ("%r = call ptr @g(ptr @v)", Sink::Argument { callee: CALLEE, index: 0, count: 1 }),
@@ -211,6 +224,15 @@ mod tests {
         let body = "%r = call ptr @g(ptr null); %x = load i8, ptr %r; ret ptr %p";
         assert_eq!(sinks(body, Source::Result(CALLEE)), [Sink::Read]);
         assert_eq!(sinks(body, Source::Parameter(0)), [Sink::Return]);
+    }
+
+    #[test]
+    fn the_result_of_any_other_kind_of_call_is_unknown() {
+        for body in
+            ["%r = invoke ptr @g(ptr null) to label %1 unwind label %2", "%r = novel ptr @g(ptr null)"]
+        {
+            assert_eq!(sinks(body, Source::Result(CALLEE)), [Sink::Unknown], "{body}");
+        }
     }
 
     #[test]

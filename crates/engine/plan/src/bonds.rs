@@ -8,7 +8,7 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashSet;
-use kiln_ir::{Literal, Sink, Source, is_listed};
+use kiln_ir::{Literal, Sink, Source, Template, is_listed};
 
 use crate::access::Access;
 use crate::escape::Facts;
@@ -30,10 +30,15 @@ pub fn find(program: &Program, facts: &Facts, accesses: &[(SymbolId, Access)]) -
     let bond = |&(variable, ref access): &(SymbolId, Access)| {
         let (kernels, with_constructors) = roots(program, facts, [variable])?;
         let (writing_kernels, _) = roots(program, facts, access.writers.iter().copied())?;
-        let is_one_value =
-            access.stored.len() == 1 && !matches!(access.stored.first(), Some(Literal::Integer(0 | 1)));
-        let tells = writing_kernels.is_empty()
-            || (!access.has_computed_store && (is_one_value || kernels.len() <= FEW_KERNELS));
+        let is_flag = |number: i64| {
+            let initial = program.global(variable).contents().map(Template::text);
+            matches!(number, 0 | 1) && initial != Some(&number.to_string())
+        };
+        let is_one_value = access.stored.len() == 1
+            && !access.has_computed_store
+            && !matches!(access.stored.first(), Some(&Literal::Integer(number)) if is_flag(number));
+        // A computed store too may turn out to be constant or dead, or to set only one field.
+        let tells = writing_kernels.is_empty() || is_one_value || kernels.len() <= FEW_KERNELS;
         let holds_function = access.holds_function;
         (tells && kernels.len() + usize::from(with_constructors) > 1).then_some(Bond {
             holder: variable,

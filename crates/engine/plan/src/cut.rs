@@ -42,9 +42,10 @@ pub fn cut(
         function_units,
         promoted_names,
     };
+    let facts_before = plan.facts.of.clone();
     let mut members = plan.make_units(bonds);
     if plan.outlining.is_some() && lds::lay_out(&mut plan, &members).is_none() {
-        (plan.outlining, plan.placements) = (None, placements);
+        (plan.outlining, plan.placements, plan.facts.of) = (None, placements, facts_before);
         members = plan.make_units(bonds);
     }
     plan.spread_launch_bounds(&members);

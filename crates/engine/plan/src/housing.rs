@@ -3,8 +3,10 @@
 //! A private symbol is internal in its unit, so the optimiser sees all of its uses, just as it does in
 //! the stock link. It may fold it, resolve calls through it, or drop it.
 
+use foldhash::{HashMap, HashSet};
+
 use crate::known::DROPPED_IF_UNUSED;
-use crate::program::{PerSymbol, SymbolId};
+use crate::program::{PerSymbol, SymbolId, Usage};
 use crate::unit::{Form, Members};
 use crate::variables::{Placement, can_move_to_sole_user};
 use crate::{Plan, Unit, UnitId, UnitKind};
@@ -19,15 +21,65 @@ enum Users {
     Several,
 }
 
+#[derive(Default)]
+struct Moves {
+    made: HashSet<SymbolId>,
+    barred: HashSet<SymbolId>,
+}
+
 impl Plan {
     /// Adds the data unit. Returns the members of the others.
+    ///
+    /// What moves into a unit may show it code that refers to another unit's private symbol, which would
+    /// then exist twice. So the outcome is checked, and such a symbol stays shared in the next try.
     pub(crate) fn house_variables(&mut self) -> Vec<Members> {
+        let homes: Vec<_> = self.units.iter().map(|unit| unit.homes.clone()).collect();
+        let (placements, facts) = (self.placements.clone(), self.facts.of.clone());
+        let mut moves = Moves::default();
+        loop {
+            let (data, members) = self.try_housing(&mut moves);
+            let doubled = self.in_several_units(&moves.made, &data, &members);
+            if doubled.is_empty() {
+                self.units.push(data);
+                return members;
+            }
+            moves.made.clear();
+            moves.barred.extend(doubled);
+            (self.placements, self.facts.of) = (placements.clone(), facts.clone());
+            self.units.iter_mut().zip(&homes).for_each(|(unit, homes)| unit.homes.clone_from(homes));
+        }
+    }
+
+    /// Those of `private` whose address more than one unit takes.
+    fn in_several_units(
+        &self,
+        private: &HashSet<SymbolId>,
+        data: &Unit,
+        members: &[Members],
+    ) -> Vec<SymbolId> {
+        if private.is_empty() {
+            return Vec::new();
+        }
+        let (mut owners, mut doubled) = (HashMap::default(), Vec::new());
+        for (unit, members) in members.iter().chain([&self.members(data)]).enumerate() {
+            let with_contents = members.iter().filter(|(_, form)| form.has_contents());
+            for (id, usage) in with_contents.flat_map(|&(id, _)| self.program.references(id)) {
+                let is_address = usage != Usage::Call || self.program.defined_function(id).is_none();
+                if is_address && private.contains(&id) && *owners.entry(id).or_insert(unit) != unit {
+                    doubled.push(id);
+                }
+            }
+        }
+        doubled
+    }
+
+    fn try_housing(&mut self, moves: &mut Moves) -> (Unit, Vec<Members>) {
         let is_housed = |id: SymbolId| matches!(self.placements[id], Placement::Data | Placement::Constant);
         let mut data = Unit::new(UnitKind::Data, "variables", self.program.ids().filter(|&id| is_housed(id)));
         self.house_droppable(&mut data);
         let mut members: Vec<Members> = self.units.iter().map(|unit| self.members(unit)).collect();
         for _ in 0..ROUNDS {
-            let changed = self.make_private(&mut data, &members);
+            let changed = self.make_private(&mut data, &members, moves);
             if changed.is_empty() {
                 break;
             }
@@ -41,8 +93,7 @@ impl Plan {
             data.homes.retain(|id| !self.units[unit].homes.contains(id));
             members[unit] = self.members(&self.units[unit]);
         }
-        self.units.push(data);
-        members
+        (data, members)
     }
 
     /// The OpenMP optimiser does not run on a module without code.
@@ -72,32 +123,36 @@ impl Plan {
     }
 
     /// Returns the units whose members may have changed.
-    fn make_private(&mut self, data: &mut Unit, members: &[Members]) -> Vec<UnitId> {
+    fn make_private(&mut self, data: &mut Unit, members: &[Members], moves: &mut Moves) -> Vec<UnitId> {
         let (users, mut changed) = (self.users(data, members), Vec::new());
         let (program, facts) = (&self.program, &mut self.facts);
         data.homes.retain(|&id| {
             let Users::One(unit) = users[id] else { return true };
             // Function units are lowered in an order that allows for no new references.
             let refers = program.references(id).next().is_some();
-            let moves = can_move_to_sole_user(program, facts, id)
+            let is_moved = can_move_to_sole_user(program, facts, id)
+                && !moves.barred.contains(&id)
                 && (!refers || matches!(self.units[unit].kind, UnitKind::Kernels));
-            if moves {
+            if is_moved {
+                moves.made.insert(id);
                 self.placements[id] = Placement::Copied;
                 changed.extend(refers.then_some(unit));
             }
-            !moves
+            !is_moved
         });
         // Such a unit has every call through a pointer, so an address that only it takes stays in it.
         for (index, unit) in self.units.iter_mut().enumerate().filter(|(_, unit)| unit.kernels > 0) {
             unit.homes.retain(|&id| {
-                let moves = facts.is_escaping_function(program, id)
+                let is_moved = facts.is_escaping_function(program, id)
+                    && !moves.barred.contains(&id)
                     && !facts.of[id].is_pinned
                     && users[id] == Users::None;
-                if moves {
+                if is_moved {
+                    moves.made.insert(id);
                     facts.of[id].escapes = false;
                     changed.push(index);
                 }
-                !moves
+                !is_moved
             });
         }
         changed.sort_unstable();

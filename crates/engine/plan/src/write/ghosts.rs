@@ -18,6 +18,8 @@ use crate::unit::Form;
 /// With these, it is the unit's own calls that decide whether a pointer can be loaded from early.
 const SOUND_POINTER: &str = "noundef nonnull align 256 dereferenceable(1048576)";
 
+const EXACT_BOUND: i128 = 32;
+
 /// When LLVM drops a ghost.
 #[derive(Clone, Copy, PartialEq)]
 enum Stay {
@@ -128,6 +130,18 @@ impl Writer<'_> {
     }
 }
 
+/// An upper bound that holds `most`, and that few edits change: an argument such as a line number must
+/// not enter the key of every caller. Small numbers tend to choose between cases, and stay exact.
+fn widened(most: i128) -> i128 {
+    let power = 1 << most.unsigned_abs().max(1).ilog2();
+    match most {
+        _ if most.abs() <= EXACT_BOUND => most,
+        _ if most < 0 => -power,
+        _ if most == power => most,
+        _ => 2 * power - 1,
+    }
+}
+
 /// A ghost's parameters, and its calls with the least and the greatest arguments. `poison` tells the
 /// optimiser nothing, and so leaves it to the unit's own calls.
 fn calls(signature: &Signature<'_>, callee: &str, passed: &[Passed]) -> (String, String) {
@@ -139,14 +153,14 @@ fn calls(signature: &Signature<'_>, callee: &str, passed: &[Passed]) -> (String,
             if is_pointer(parameter) { SOUND_POINTER } else { "" }
         )
     });
-    let call = |end: fn(i64, i64) -> i64| {
+    let call = |end: fn(i128, i128) -> i128| {
         let arguments =
             signature.parameters.iter().zip(passed).zip(0..).map(|((parameter, passed), index)| {
                 let value = match *passed {
                     Passed::Same(_) => "poison".to_owned(),
                     Passed::Computed if !is_pointer(parameter) => "poison".to_owned(),
                     Passed::Between(least, most) if parameter.value_type.starts_with('i') => {
-                        end(least, most).to_string()
+                        end(-widened(-i128::from(least)), widened(most.into())).to_string()
                     }
                     _ => format!("%p{index}"),
                 };
@@ -159,5 +173,5 @@ fn calls(signature: &Signature<'_>, callee: &str, passed: &[Passed]) -> (String,
             arguments.collect::<Vec<_>>().join(", ")
         )
     };
-    (declared.collect::<Vec<_>>().join(", "), call(i64::min) + &call(i64::max))
+    (declared.collect::<Vec<_>>().join(", "), call(i128::min) + &call(i128::max))
 }
