@@ -17,13 +17,13 @@ use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
 
 const PINNED_VERSION: u64 = 2;
 const PINNED: [(&str, &str); 7] = [
-    ("AMD's units", "c6860b0130dac62a"),
-    ("AMD's units, with function units", "4f9348b0af090329"),
-    ("NVIDIA's units", "0a512cfa7708c75a"),
-    ("AMD's jobs", "87408ae72db54c1c"),
-    ("LLVM 19's code object, by programs", "5e3da2ffe328c3b4"),
-    ("LLVM 19's code object, by library", "f89c834454ebb612"),
-    ("LLVM 22's code object, by library", "91711ccc4d447afb"),
+    ("AMD's units", "0c9a7c6dd8c55b62"),
+    ("AMD's units, with function units", "477b213b14c81ebf"),
+    ("NVIDIA's units", "3647413c4dda89a7"),
+    ("AMD's jobs", "71e741bab3b0c787"),
+    ("LLVM 19's code object, by programs", "c5f6de9417f57178"),
+    ("LLVM 19's code object, by library", "226a46566a723d90"),
+    ("LLVM 22's code object, by library", "20ca165ac55f0e7b"),
 ];
 
 const MODULES: [&str; 2] = ["kernels.ll", "library.ll"];

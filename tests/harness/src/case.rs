@@ -201,6 +201,7 @@ impl Case {
         }
         assert!(found.is_empty(), "the links differ:\n  {}", found.join("\n  "));
         report.assert_route(&self.directives.route);
+        assert!(!report.reason.contains("crashed"), "the reason is {:?}", report.reason);
         assert!(report.reason.contains(&self.directives.reason), "the reason is {:?}", report.reason);
         report
     }

@@ -15,7 +15,8 @@ use crate::escape::Facts;
 use crate::known::PARALLEL_STARTERS;
 use crate::program::{Program, SymbolId};
 
-/// More kernels than this stay apart, unless the optimiser would learn a single value other than a flag's.
+/// More kernels than this stay apart, unless the optimiser would learn a single value. It learns nothing
+/// of a flag that is raised.
 const FEW_KERNELS: usize = 8;
 
 pub struct Bond {

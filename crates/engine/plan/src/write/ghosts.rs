@@ -79,7 +79,7 @@ impl Writer<'_> {
         let header = self.plan.header_of(id)?;
         let signature = Signature::parse(&header)?;
         let (parameters, body) = if self.plan.facts.has_fixed_signature(id) {
-            ("ptr %p".to_owned(), format!("  store ptr {callee}, ptr %p\n"))
+            ("ptr %0".to_owned(), format!("  store ptr {callee}, ptr %0\n"))
         } else if signature.parameters.len() == passed.len()
             && signature.parameters.iter().all(|p| p.value_type != "...")
         {
@@ -143,12 +143,13 @@ fn widened(most: i128) -> i128 {
 }
 
 /// A ghost's parameters, and its calls with the least and the greatest arguments. `poison` tells the
-/// optimiser nothing, and so leaves it to the unit's own calls.
+/// optimiser nothing, and so leaves it to the unit's own calls. The parameters have no names, which
+/// libLLVM 15 would free twice.
 fn calls(signature: &Signature<'_>, callee: &str, passed: &[Passed]) -> (String, String) {
     let is_pointer = |parameter: &Parameter<'_>| parameter.value_type.starts_with("ptr");
     let declared = signature.parameters.iter().zip(0..).map(|(parameter, index)| {
         format!(
-            "{} {} %p{index}",
+            "{} {} %{index}",
             parameter.value_type,
             if is_pointer(parameter) { SOUND_POINTER } else { "" }
         )
@@ -162,7 +163,7 @@ fn calls(signature: &Signature<'_>, callee: &str, passed: &[Passed]) -> (String,
                     Passed::Between(least, most) if parameter.value_type.starts_with('i') => {
                         end(-widened(-i128::from(least)), widened(most.into())).to_string()
                     }
-                    _ => format!("%p{index}"),
+                    _ => format!("%{index}"),
                 };
                 format!("{} {value}", parameter.value_type)
             });

@@ -20,6 +20,8 @@ fn a_variable_that_is_only_read_through_calls_is_copied() {
 fn every_way_to_write_it_ends_that() {
     let rest = [
         function("hidden void @set(ptr %q)", "%x = load i32, ptr %q\nstore i32 %x, ptr %q"),
+        // So many that they are not kept together.
+        (0..8).map(|number| kernel(&format!("k{number}"), READ)).collect(),
         function("hidden void @variadic(i32 %n, ...)", ""),
         function("hidden void @bare(ptr %q) #0", ""),
         function("hidden void @wider(i32 %n, ptr %q)", ""),
@@ -31,6 +33,7 @@ fn every_way_to_write_it_ends_that() {
         "call void (i32, ...) @variadic(i32 0, ptr %a)",
         "call void @bare(ptr %a)",
         "call void @wider(ptr %a)",
+        "%b = invoke ptr @place() to label %1 unwind label %2\nstore i32 1, ptr %b",
         "store ptr %a, ptr %p",
         "store ptr @place, ptr %p",
     ] {
@@ -68,6 +71,8 @@ fn a_ghost_passes_what_the_other_callers_do_and_no_more_enters_the_key() {
     let fingerprint = |others: &[&str]| with_others(others).source(0).fingerprint;
     assert_eq!(haunted.source(0).fingerprint, fingerprint(&["i32 9, i32 1", "i32 7, i32 1"]));
     assert_ne!(haunted.source(0).fingerprint, fingerprint(&["i32 9, i32 2"]));
+    assert_eq!(fingerprint(&["i32 100, i32 1"]), fingerprint(&["i32 101, i32 1"]));
+    assert!(text(&with_others(&["i32 -100, i32 1"]), "k0").contains("@f(i32 -127, i32 poison)"));
 }
 
 #[test]

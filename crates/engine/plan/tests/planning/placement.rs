@@ -5,11 +5,12 @@ use crate::fixture::{function, kernel, line, plan, text};
 const COPIED: &str = "@v = internal addrspace(0) global i32 7";
 const SHARED: &str = "@v = external hidden addrspace(0) global i32";
 
-/// How a kernel has `@v`, if it does `body` and another kernel reads it.
+/// How a kernel has `@v`, if it does `body` and too many others read it for all to share a unit.
 fn seen(definition: &str, body: &str, more: &str) -> String {
     let declarations = "declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)\ndeclare void @llvm.assume(i1)\n\
                         declare void @say(ptr, ...)\n";
-    let kernels = kernel("k", body) + &kernel("reader", "%x = load i32, ptr @v");
+    let readers: String = (0..8).map(|n| kernel(&format!("reader{n}"), "%x = load i32, ptr @v")).collect();
+    let kernels = kernel("k", body) + &readers;
     line(&plan(&[&format!("@v = {definition}\n{kernels}{declarations}"), more]), "k", "v")
 }
 
