@@ -18,6 +18,8 @@ use crate::session::Session;
 
 /// Far more than the targets of any link. The wrapper's threads only wait for the daemon.
 const TARGETS_AT_ONCE: &str = "--wrapper-jobs=32";
+/// With one of these, after one dash or two, the wrapper only prints.
+const LINKS_NOTHING: [&str; 5] = ["dry-run", "help", "help-hidden", "v", "version"];
 
 pub fn run(session: &Session, wrapper: &CommandLine) -> Result<Exit> {
     let line = wrapper.expanded()?;
@@ -30,6 +32,8 @@ pub fn run(session: &Session, wrapper: &CommandLine) -> Result<Exit> {
         command.arg(TARGETS_AT_ONCE);
         stand_ins.make_stock_links_take_turns()?;
     }
-    let certain = !line.has("--dry-run") && wrapper_lto::reads_gpu_images(&line);
+    let only_prints =
+        LINKS_NOTHING.iter().any(|name| line.has(&format!("-{name}")) || line.has(&format!("--{name}")));
+    let certain = !only_prints && wrapper_lto::reads_gpu_images(&line);
     stand_ins.run(session, command.args(&wrapper.arguments), certain)
 }

@@ -13,6 +13,8 @@ use kiln_toolchain::Memory;
 
 use kiln_command::{CommandLine, Outer, file_name, folders_in, programs_named};
 
+use super::role::Role;
+
 pub fn is_kiln(program: &Path) -> bool {
     fs::canonicalize(program).is_ok_and(|real| env::current_exe().is_ok_and(|kiln| kiln == real))
 }
@@ -22,7 +24,7 @@ pub fn find(name: &str) -> Result<PathBuf> {
     let config = Config::load().ok();
     let memory = config.as_ref().map_or(Memory::none(), |config| Memory::new(&config.dir));
     let configured = config.and_then(|config| config.llvm).map(|bin| bin.join(name));
-    let from_driver = || Driver::parent().and_then(|driver| driver.program(name, &memory).ok());
+    let from_driver = || Driver::that_chose_us().and_then(|driver| driver.program(name, &memory).ok());
     let preferred =
         if Outer::get().is_some() { from_driver().or(configured) } else { configured.or_else(from_driver) };
     let mut candidates = preferred.into_iter().chain(programs_named(name.as_ref()));
@@ -50,7 +52,24 @@ struct Driver {
 
 impl Driver {
     fn parent() -> Option<Self> {
-        let process = PathBuf::from(format!("/proc/{}", parent_id()));
+        Self::with_id(parent_id())
+    }
+
+    /// The driver that named this program. A linker wrapper starts its host linker by the driver's
+    /// `--linker-path`, which is a stand-in if the "host" is itself a GPU.
+    fn that_chose_us() -> Option<Self> {
+        Self::parent().or_else(|| {
+            let process = PathBuf::from(format!("/proc/{}", parent_id()));
+            let executable = fs::read_link(process.join("exe")).ok()?;
+            let is_wrapper = Role::named(file_name(&executable)) == Some(Role::LinkerWrapper);
+            let status = fs::read(process.join("status")).ok().filter(|_| is_wrapper)?;
+            let status = String::from_utf8_lossy(&status);
+            Self::with_id(status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()?)
+        })
+    }
+
+    fn with_id(id: u32) -> Option<Self> {
+        let process = PathBuf::from(format!("/proc/{id}"));
         let executable = fs::read_link(process.join("exe")).ok()?;
         let name = file_name(&executable);
         let is_driver =
