@@ -4,6 +4,9 @@
 //! makes the equivalent link for lld or `clang-nvlink-wrapper`, and hands the wrapper the finished
 //! images. The result has the wrapper's own symbols and instructions, in another order. Where that
 //! is not enough, and to word an error, the wrapper does the work itself.
+//!
+//! The wrapper's last step is a `clang` that warns of each `-mllvm` as unused, though the wrapper has
+//! obeyed it. kiln does not imitate that warning.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
@@ -12,7 +15,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use kiln_command::{CommandLine, InputFile, Local, Member, Reading, Word, host_inputs};
+use kiln_command::{CommandLine, InputFile, Local, Member, Reading, Word, host_inputs, lacks_a_library};
 use kiln_link::{Linker, LlvmEffect, LlvmOption, Recipe, Route, TargetId};
 use kiln_offload::binary::{self, Image};
 use kiln_offload::bitcode::{SymbolTable, is_bitcode};
@@ -27,6 +30,7 @@ use crate::session::{Session, Verdict};
 /// source is `clang/tools/clang-linker-wrapper/LinkerWrapperOpts.td`.
 const MATCHED: &str = "o output L library-path l library mllvm offload-opt opt-level cuda-path device-debug
                        host-triple linker-path sysroot compress compression-level wrapper-jobs";
+const LIBRARY_EXTENSIONS: &[&str] = &["so", "a"];
 
 struct Source {
     name: String,
@@ -115,7 +119,7 @@ pub fn reads_gpu_images(line: &CommandLine) -> bool {
 
 fn sources(line: &CommandLine) -> Result<Vec<Source>> {
     let mut sources = Vec::new();
-    for file in host_inputs(line, &[], &["so", "a"]) {
+    for file in host_inputs(line, &[], LIBRARY_EXTENSIONS) {
         let input = InputFile::read(&file.path)?;
         let lazy = matches!(input, InputFile::Archive { .. }) && !file.whole_archive;
         for Member { name, data } in input.members() {
@@ -142,6 +146,10 @@ fn obstacle(
     };
     if let Some(option) = line.arguments.iter().filter_map(|word| word.to_str()).find(is_unmatched) {
         return Some(Reason::WrapperOption { option: option.into() });
+    }
+    // Given finished images it looks for no library, and the host linker may find one that it would not.
+    if lacks_a_library(line, LIBRARY_EXTENSIONS) {
+        return Some(Reason::WrapperLacksLibrary);
     }
     if session.config.exact {
         return Some(Reason::WrapperExactBytes);

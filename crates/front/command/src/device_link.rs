@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use bytes::Bytes;
 use kiln_digest::Digest;
 use kiln_link::{CommandReader, File, LinkCommand, Linker, Route, Target, TargetId};
@@ -226,7 +226,7 @@ impl<'a> Reader<'a> {
             Linker::NvlinkWrapper => {
                 let (program, cuda) =
                     (program.canonicalize()?, self.cuda.map(Into::into).or_else(cuda_on_path));
-                let cuda = cuda.context("no --cuda-path, and no ptxas on PATH")?;
+                let Some(cuda) = cuda else { return local(Reason::NoCuda) };
                 (
                     Toolchain::discover(program.parent().unwrap_or(&program), Some(&cuda), memory),
                     "nvptx64-nvidia-cuda",

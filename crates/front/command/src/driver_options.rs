@@ -29,7 +29,7 @@ const ALONE: &str = "
     -fassociative-math -freciprocal-math -fdenormal-fp-math=* -fwrapv -fstrict-* -fstack-* -fcf-protection*
     -fomit-frame-pointer -funroll-loops -fvectorize -fslp-vectorize -ftree-vectorize -finline-functions
     -ffunction-sections -fdata-sections -fasynchronous-unwind-tables -funwind-tables -fsized-deallocation
-    -fcolor-diagnostics -fdiagnostics-color* -fdiagnostics-show-* -ferror-limit=* -fmessage-length=*
+    -fcolor-diagnostics -fdiagnostics-color* -fdiagnostics-show-* -ferror-limit=* -fmessage-length=0
     -ftemplate-* -fconstexpr-* -fbracket-depth=* -fmacro-* -ffile-prefix-map=* -fdebug-prefix-map=*
     -fstandalone-debug -fsanitize* -fprofile-* -fcoverage-mapping -ftest-coverage -fpermissive";
 

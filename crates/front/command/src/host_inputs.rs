@@ -35,8 +35,7 @@ pub struct HostInput {
 /// The objects and libraries that exist, in order. `-l` also looks in `more_folders`, for files with
 /// these extensions.
 pub fn host_inputs(line: &CommandLine, more_folders: &[PathBuf], extensions: &[&str]) -> Vec<HostInput> {
-    let named = [line.values("-L", "-L"), line.values("--library-path", "--library-path=")].concat();
-    let folders: Vec<_> = named.into_iter().map(PathBuf::from).chain(more_folders.iter().cloned()).collect();
+    let folders = [&library_folders(line), more_folders].concat();
 
     let library = |name: &OsStr| find_library(name, &folders, extensions);
 
@@ -58,6 +57,18 @@ pub fn host_inputs(line: &CommandLine, more_folders: &[PathBuf], extensions: &[&
         inputs.extend(path.map(|path| HostInput { path, whole_archive }));
     }
     inputs
+}
+
+/// Whether some `-l` names no file with these extensions in the line's own folders.
+pub fn lacks_a_library(line: &CommandLine, extensions: &[&str]) -> bool {
+    let folders = library_folders(line);
+    let names = [line.values("-l", "-l"), line.values("--library", "--library=")].concat();
+    names.iter().any(|name| find_library(name, &folders, extensions).is_none())
+}
+
+fn library_folders(line: &CommandLine) -> Vec<PathBuf> {
+    let named = [line.values("-L", "-L"), line.values("--library-path", "--library-path=")].concat();
+    named.into_iter().map(PathBuf::from).collect()
 }
 
 /// What `-lNAME` or `-l:FILE` means.

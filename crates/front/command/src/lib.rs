@@ -18,7 +18,7 @@ mod triage;
 
 pub use device_link::{LoadedLink, Local, Portable, Reading, is_for_amd_gpu, read};
 pub use driver_options::plan_shows_everything;
-pub use host_inputs::host_inputs;
+pub use host_inputs::{host_inputs, lacks_a_library};
 pub use identified::{Identified, identified};
 pub use input::{InputFile, Member};
 pub use line::{CommandLine, Word, file_name, folders_in, programs_named};

@@ -49,10 +49,12 @@ reasons! {
     NoSymbolTable => "an archive's device code has no symbol table that kiln can read",
     WrapperHasOwnWords => "the device link warns, and the linker wrapper has its own words for that",
     WrapperHasOwnRules => "the device link fails, and the linker wrapper has its own rules for that",
+    WrapperLacksLibrary => "a library is in none of the linker wrapper's folders",
 
     // The toolchain.
     OpaqueProgram { program: String } =>
         "{program} is a script or starts another program, and kiln can't tell what really runs",
+    NoCuda => "there is no --cuda-path, and no ptxas on PATH",
     ToolchainOutOfReach => "the toolchain's paths, perhaps a container's, mean other files to the daemon",
     MissingTool { tool: String } => "the toolchain has no {tool}",
     NoBackEnd { triple: String } => "kiln has no back end for {triple}",
