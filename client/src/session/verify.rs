@@ -2,7 +2,8 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -18,10 +19,28 @@ use super::state::{Session, full_path};
 use crate::text::{count, plain};
 
 const FAULTS_SHOWN: usize = 5;
+/// Options whose value is no input, though it may be the output's name.
+const NAME_THE_OUTPUT: [&str; 7] = ["-o", "--output", "-soname", "--soname", "-h", "-MT", "-MQ"];
+
+/// Changes whenever a file is written or replaced.
+#[derive(PartialEq)]
+struct Stamp {
+    inode: u64,
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    fn of(path: &Path) -> Option<Self> {
+        let file = path.metadata().ok()?;
+        Some(Self { inode: file.ino(), changed: (file.ctime(), file.ctime_nsec()) })
+    }
+}
 
 /// A copy of what the user's own command made.
 pub struct StockOutput {
     path: PathBuf,
+    /// Of the output, as that command left it.
+    stamp: Option<Stamp>,
     _folder: TempDir,
 }
 
@@ -40,13 +59,17 @@ impl Session {
             let line =
                 CommandLine::new(original.get_program(), original.get_args().map(Into::into).collect());
             check_repeatable(&line.with_linker_words()?, self.output())?;
+            let before = Stamp::of(self.output());
             let (exit, _) = process::run_quietly(line.command())?;
             ensure!(!exit.failed(), "the stock link failed");
             ensure!(self.output().is_file(), "it is no file to read");
+            // An option that only the linker reads can send the output elsewhere, and leave an old file here.
+            let stamp = Stamp::of(self.output());
+            ensure!(stamp != before, "the stock link did not write it");
             let folder = process::temporary_folder()?;
             let path = folder.path().join("stock");
             fs::copy(self.output(), &path).context("cannot keep the stock link's output")?;
-            Ok(StockOutput { path, _folder: folder })
+            Ok(StockOutput { path, stamp, _folder: folder })
         };
         (self.config.verify && self.outer.is_none()).then(link)
     }
@@ -56,6 +79,10 @@ impl Session {
         if !matches!(self.account.borrow().record(self.output()).route, Route::Split | Route::Whole) {
             return Exit::SUCCESS;
         }
+        let stock = stock.and_then(|stock| {
+            ensure!(Stamp::of(self.output()) != stock.stamp, "kiln's link did not write it");
+            Ok(stock)
+        });
         let stock = match stock {
             Ok(stock) => stock,
             Err(error) => {
@@ -129,13 +156,33 @@ impl Session {
 /// A second run must find the inputs that the first did.
 fn check_repeatable(line: &CommandLine, output: &Path) -> Result<()> {
     let previous = std::iter::once(&line.program).chain(&line.arguments);
-    for (_, word) in
-        previous.zip(&line.arguments).filter(|(previous, _)| *previous != "-o" && *previous != "--output")
-    {
+    let may_precede_input = |word: &OsStr| !NAME_THE_OUTPUT.iter().any(|option| word == *option);
+    for (_, word) in previous.zip(&line.arguments).filter(|(previous, _)| may_precede_input(previous)) {
         let path = Path::new::<OsStr>(word);
         let is_stream = word == "-" || path.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir());
-        ensure!(!is_stream && !word.starts_with("/dev/"), "{} can be read only once", path.display());
+        // `/dev/stdin` and `/dev/fd/N` can look like regular files, and those in `/dev/shm` are.
+        let is_in_memory =
+            path.starts_with("/dev/shm") && !path.components().any(|part| part == Component::ParentDir);
+        let is_device = word.starts_with("/dev/") && !is_in_memory;
+        ensure!(!is_stream && !is_device, "{} can be read only once", path.display());
         ensure!(!path.is_file() || full_path(path) != output, "it is also an input");
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_repeatable(input: impl AsRef<OsStr>) -> bool {
+        check_repeatable(&CommandLine::new("clang", vec![input.as_ref().into()]), "/app".as_ref()).is_ok()
+    }
+
+    #[test]
+    fn only_shared_memory_holds_ordinary_files_under_dev() {
+        assert!(is_repeatable(tempfile::NamedTempFile::new_in("/dev/shm").unwrap().path()));
+        for input in ["/dev/stdin", "/dev/fd/63", "/dev/shm/../fd/63", "/dev/shmem"] {
+            assert!(!is_repeatable(input), "{input}");
+        }
+    }
 }
