@@ -12,3 +12,4 @@ mod options;
 mod stand_ins;
 mod subcommands;
 mod toolchains;
+mod verifying;

@@ -1,7 +1,7 @@
 //! Compares the GPU code of two links of one program.
 //!
 //! Instructions and resources may differ, since the optimiser sees other company. A *fault* is a
-//! difference that the host can see, a sign that a kernel got slower, a kernel that can't launch, or one
+//! difference that the host can see, a sign that a kernel got slower, a new obstacle to a launch, or a kernel
 //! that reserves less than the same code did before.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -110,11 +110,11 @@ pub fn compare(old: &[DeviceCode], new: &[DeviceCode]) -> Comparison {
         unpaired.iter().map(|new| format!("{}: the code object is new", printable(&new.object.target)));
     comparison.faults.extend(extra);
     for target in &comparison.targets {
-        let grown = target.kernels.iter().filter_map(|kernel| Some((kernel, kernel.growth?)));
-        comparison.warnings.extend(grown.map(|(kernel, [old, new])| {
-            let (target, kernel) = (printable(&target.target), printable(&kernel.demangled));
-            format!("{target}: `{kernel}`: its code, with its callees', grew from {old} to {new} bytes")
-        }));
+        for kernel in &target.kernels {
+            let (target, name) = (printable(&target.target), printable(&kernel.demangled));
+            let warnings = kernel.warnings.iter().map(|warning| format!("{target}: `{name}`: {warning}"));
+            comparison.warnings.extend(warnings);
+        }
     }
     comparison
 }

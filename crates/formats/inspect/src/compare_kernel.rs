@@ -25,9 +25,8 @@ pub struct KernelComparison {
     pub identical_instructions: bool,
     /// Whether it has a fault.
     pub worse: bool,
-    /// The old and new size of its code with its callees', if that is much larger.
     #[serde(skip)]
-    pub growth: Option<[usize; 2]>,
+    pub warnings: Vec<String>,
     pub old: Figures,
     pub new: Figures,
 }
@@ -66,6 +65,10 @@ impl Side<'_> {
         self.functions().map(|function| &*function.code).collect()
     }
 
+    fn obstacles_to_launch(&self) -> Vec<Excess> {
+        self.code.object.excesses(self.kernel).into_iter().filter(Excess::prevents_launch).collect()
+    }
+
     fn makes_calls(&self) -> bool {
         self.code.function(self.kernel).is_some_and(|function| function.makes_calls)
     }
@@ -87,11 +90,9 @@ impl Side<'_> {
 
 /// Also returns its faults.
 pub(crate) fn compare_kernel(pair @ [old, new]: &[Side; 2]) -> (KernelComparison, Vec<String>) {
-    let sizes @ [before, after] =
-        [old, new].map(|side| side.bodies().iter().map(|code| code.len()).sum::<usize>());
     let kernel = KernelComparison {
         worse: false,
-        growth: (after > before + NOTABLE_GROWTH.max(before / 2)).then_some(sizes),
+        warnings: warnings(pair),
         name: old.kernel.name.clone(),
         demangled: demangle(&old.kernel.name),
         same_arguments: old.kernel.arguments == new.kernel.arguments,
@@ -106,6 +107,18 @@ pub(crate) fn compare_kernel(pair @ [old, new]: &[Side; 2]) -> (KernelComparison
     ]
     .concat();
     (KernelComparison { worse: !faults.is_empty(), ..kernel }, faults)
+}
+
+fn warnings([old, new]: &[Side; 2]) -> Vec<String> {
+    let inherited = old.obstacles_to_launch();
+    let shared = new.obstacles_to_launch().into_iter().filter(|excess| inherited.contains(excess));
+    let mut warnings: Vec<_> =
+        shared.map(|excess| format!("it can't launch on either side: it {excess}")).collect();
+    let [before, after] = [old, new].map(|side| side.bodies().iter().map(|code| code.len()).sum::<usize>());
+    if after > before + NOTABLE_GROWTH.max(before / 2) {
+        warnings.push(format!("its code, with its callees', grew from {before} to {after} bytes"));
+    }
+    warnings
 }
 
 fn speed_faults([old, new]: &[Side; 2], kernel: &KernelComparison) -> Vec<String> {
@@ -184,7 +197,8 @@ fn interface_faults(old: &Kernel, new: &Kernel) -> Vec<String> {
 fn resource_faults([old, new]: &[Side; 2], kernel: &KernelComparison) -> Vec<String> {
     let mut faults = Vec::new();
     let also = if kernel.old.occupancy == Some(0) { " on either side" } else { "" };
-    let excesses = new.code.object.excesses(new.kernel).into_iter().filter(Excess::prevents_launch);
+    let inherited = old.obstacles_to_launch();
+    let excesses = new.obstacles_to_launch().into_iter().filter(|excess| !inherited.contains(excess));
     faults.extend(excesses.map(|excess| format!("it can't launch{also}: it {excess}")));
     if !kernel.identical_instructions || old.bodies() != new.bodies() {
         return faults;
