@@ -49,7 +49,9 @@ fn outline(bytes: &[u8]) -> BTreeSet<String> {
         format!("type {:?}, with flags {:?}", header.e_type(endian), header.e_flags(endian)),
         format!("{} entry point", if file.entry() == 0 { "no" } else { "an" }),
     ]);
-    for section in file.sections().filter(|section| section.size() > 0) {
+    // lld pads to the end of a page, so whether there is any padding depends on the images' sizes.
+    let sections = file.sections().filter(|section| section.name() != Ok(".relro_padding"));
+    for section in sections.filter(|section| section.size() > 0) {
         facts.insert(format!("section {} {:?}", section.name().unwrap_or_default(), section.flags()));
     }
     for segment in file.elf_program_headers() {

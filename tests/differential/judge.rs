@@ -89,11 +89,27 @@ impl Comparison<'_> {
             let detail = format!("stock has {}, and kiln {}\n{messages}", stock.status, ours.status);
             return Err(Difference { part: "exit status".into(), detail });
         }
-        self.compare("stderr", |outcome| outcome.stderr.clone())?;
+        // kiln names the unit on which the compiler crashed. That is right only if stock crashes too.
+        let is_crash_note = |line: &[u8]| {
+            line.starts_with(b"kiln: ")
+                && String::from_utf8_lossy(line).contains(": the compiler crashed on ")
+        };
+        let stock_crashed = stock.crashed();
+        self.compare("stderr", |outcome| {
+            let lines = outcome.stderr.split_inclusive(|&byte| byte == b'\n');
+            lines.filter(|line| !(stock_crashed && is_crash_note(line))).flatten().copied().collect()
+        })?;
         self.compare("stdout", |outcome| outcome.stdout.clone())?;
+        let listing = |outcome: &Outcome| -> Vec<_> {
+            outcome.listing.iter().map(|line| self.judge.normaliser.text(line.as_bytes())).collect()
+        };
+        let our_listing = listing(ours);
         self.compare("the list of files", |outcome| {
-            let mut lines: Vec<_> =
-                outcome.listing.iter().map(|line| self.judge.normaliser.text(line.as_bytes())).collect();
+            let mut lines = listing(outcome);
+            // A linker wrapper that fails leaves its temporary files. kiln may leave fewer, but no others.
+            if !stock.status.success() {
+                lines.retain(|line| !line.starts_with("left ") || our_listing.contains(line));
+            }
             lines.sort();
             lines.join("\n").into()
         })?;

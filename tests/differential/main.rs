@@ -1,7 +1,7 @@
 //! Random command lines, run with and without kiln, must do the same.
 //!
 //! Each line has a seed of its own. `DIFFERENTIAL_SEED` is the first, and `DIFFERENTIAL_LINES` says
-//! how many follow.
+//! how many follow. With several first seeds, between commas, that many follow each.
 #![allow(clippy::unwrap_used)]
 
 mod catalogue;
@@ -13,10 +13,10 @@ mod run;
 mod shapes;
 mod spelling;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{env, fs, thread};
 
 use kiln_harness::{Sandbox, sandbox};
@@ -37,6 +37,9 @@ const LEAST_SHARES: [(&str, u64); 4] = [("split", 20), ("whole", 8), ("failed", 
 /// A shorter run says too little about shares.
 const LINES_FOR_SHARES: u64 = 300;
 
+/// Lines of kinds that are rare, and easy to get wrong. A run with no settings has these too.
+const RARE_SEEDS: [u64; 11] = [35, 1225, 1281, 2708, 2808, 2897, 3208, 3326, 3502, 4243, 4937];
+
 #[derive(Default)]
 struct Tally {
     classes: BTreeMap<Kind, BTreeMap<String, u64>>,
@@ -49,8 +52,14 @@ impl Tally {
     }
 }
 
-fn setting(name: &str, default: u64) -> u64 {
-    env::var(name).map_or(default, |value| value.parse().unwrap())
+fn seeds() -> Vec<u64> {
+    let [firsts, lines] = ["DIFFERENTIAL_SEED", "DIFFERENTIAL_LINES"].map(|name| env::var(name).ok());
+    if firsts.is_none() && lines.is_none() {
+        return BTreeSet::from_iter((0..LINES_FOR_SHARES).chain(RARE_SEEDS)).into_iter().collect();
+    }
+    let lines = lines.map_or(LINES_FOR_SHARES, |lines| lines.parse().unwrap());
+    let firsts = firsts.as_deref().unwrap_or("0").split(',').map(|first| first.parse::<u64>().unwrap());
+    firsts.flat_map(|first| first..first + lines).collect()
 }
 
 /// Drops pieces for as long as the same part differs.
@@ -116,14 +125,15 @@ fn start_daemon(sandbox: &Sandbox, shapes: &Shapes) {
 
 #[test]
 fn kiln_does_what_the_stock_link_does() {
-    let (first, lines) = (setting("DIFFERENTIAL_SEED", 0), setting("DIFFERENTIAL_LINES", LINES_FOR_SHARES));
+    let seeds = &seeds();
+    let lines = seeds.len() as u64;
     let mut sandbox = sandbox!();
     // A tool that crashes would spend seconds on its stack, and may ask a server for symbols.
     sandbox.set_env("LLVM_DISABLE_SYMBOLIZATION", "1");
     sandbox.set_env("DEBUGINFOD_URLS", "");
     fs::create_dir_all(KEPT).unwrap();
 
-    let (shapes, tally, next) = (Shapes::new(), Mutex::default(), AtomicU64::new(first));
+    let (shapes, tally, next) = (Shapes::new(), Mutex::default(), AtomicUsize::new(0));
     start_daemon(&sandbox, &shapes);
     thread::scope(|threads| {
         for number in 0..THREADS {
@@ -131,9 +141,7 @@ fn kiln_does_what_the_stock_link_does() {
             threads.spawn(move || {
                 run::confine_writes_to(&[sandbox.folder().parent().unwrap(), Path::new(KEPT)]);
                 let judge = Judge::new(Bench::new(sandbox, number));
-                while let seed = next.fetch_add(1, Ordering::Relaxed)
-                    && seed < first + lines
-                {
+                while let Some(&seed) = seeds.get(next.fetch_add(1, Ordering::Relaxed)) {
                     try_line(seed, sandbox, shapes, &judge, tally);
                 }
             });

@@ -23,6 +23,9 @@ impl Normaliser {
             (format!(r"{temporary}/"), "TMP/"),
             (r"-[0-9a-f]{6}\b".into(), "-XXXXXX"),
             (r"\.tmp[0-9a-f]{7}\b".into(), ".tmpXXXXXXX"),
+            // LLVM 19's linker wrapper obeys `-mllvm`, and also hands it to a `clang` that only links. kiln
+            // starts no such `clang`. The user's own driver is `clang++`, whose warnings must stay.
+            (r"(?m)^clang: warning: argument unused during compilation: '-mllvm .*\n".into(), ""),
             // A crash's dump has the process's arguments and addresses.
             (
                 r"(?m)^(PLEASE submit a bug report|Stack dump|\d+\.\t| *#?\d+ +\S* *0x[0-9a-f]{16}).*\n"

@@ -29,6 +29,16 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Whether the command died of a signal, or says that one of its programs did.
+    pub fn crashed(&self) -> bool {
+        let said = String::from_utf8_lossy(&self.stderr);
+        self.status.signal().is_some()
+            || !self.status.success()
+                && ["PLEASE submit a bug report", "failed due to signal"]
+                    .iter()
+                    .any(|sign| said.contains(sign))
+    }
+
     pub fn ran_out_of_time(&self) -> bool {
         self.status.signal() == Some(Signal::KILL.as_raw())
     }
