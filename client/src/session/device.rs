@@ -34,7 +34,7 @@ pub enum Verdict {
 pub struct Done {
     target: TargetId,
     asked: SystemTime,
-    linked: Linked,
+    linked: Box<Linked>,
     code_object: Bytes,
 }
 
@@ -49,7 +49,9 @@ impl Answer {
     pub fn verdict(self) -> Verdict {
         let Self { target, asked, result: LinkResult { outcome, code_object } } = self;
         match outcome {
-            LinkOutcome::Linked(linked) => Verdict::Linked(Done { target, asked, linked, code_object }),
+            LinkOutcome::Linked(linked) => {
+                Verdict::Linked(Done { target, asked, linked: linked.into(), code_object })
+            }
             LinkOutcome::Declined(detours) => Verdict::Undone(Undone { target, detours, failure: None }),
             LinkOutcome::Failed(failure) => Verdict::Undone(Undone {
                 target,
