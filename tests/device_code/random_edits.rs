@@ -149,9 +149,9 @@ fn an_edit_that_ends_a_fact_lowers_the_units_that_used_it() {
     sandbox.write("readers.hip", readers);
     let link = hip.link(&["state.o", "readers.o", "first.o"], "app");
     sandbox.compile(&hip, &["state.hip", "readers.hip"]);
-    // The writer, both readers, and the variables.
+    // The writer and both readers come to share one unit.
     for (body, lowered, read) in
-        [("*out = 90;", 5, 105), ("*out = 91;", 1, 105), ("quiet() = out[1] + 200;", 4, 202)]
+        [("*out = 90;", 5, 105), ("*out = 91;", 1, 105), ("quiet() = out[1] + 200;", 1, 202)]
     {
         sandbox.write(
             "first.hip",
