@@ -75,8 +75,10 @@ impl Linker {
     fn judge(&self, program: &Program) -> Findings {
         let (line, [stock, ours]) =
             (self.link_line(program), ["stock", "ours"].map(|name| self.sandbox.path(name)));
-        // LLVM 19 can miss the LDS of a function behind a pointer. It then emits a trap, and is no reference.
-        if stderr(&self.sandbox.run(&line.clone().arg("-o").arg(&stock))).contains("local memory global") {
+        // LLVM 19 can miss the LDS of a function behind a pointer, and emit a trap. It can also fail on a
+        // tail call through one. It is then no reference, and the program counts as one that was not split.
+        let reference = self.sandbox.try_run(&line.clone().arg("-o").arg(&stock));
+        if !reference.status.success() || stderr(&reference).contains("local memory global") {
             return Findings::default();
         }
         let report = self.sandbox.link(&line.arg("-o").arg(&ours));
@@ -100,6 +102,9 @@ impl Linker {
     fn try_seed(&self, seed: u64) -> Findings {
         let (program, wanted) = (Program::draw(seed), env::var("GENERATED_REDUCE").ok());
         let found = self.judge(&program);
+        if seed % 100 == 99 {
+            println!("seed {seed} is done");
+        }
         found.wrong.iter().chain(&found.slower).for_each(|fault| println!("seed {seed}: {fault:.300}"));
         let fails = |found: &Findings| match &wanted {
             Some(text) => found.wrong.iter().chain(&found.slower).any(|fault| fault.contains(text)),
