@@ -86,9 +86,8 @@ fn without_the_toolchain_the_client_does_the_work_and_says_why() {
 fn a_forbidden_option_is_named_and_the_build_goes_on() {
     let (farm, home) = (Farm::start(&[]), sandbox!());
     let _worker = farm.worker(&llvm(), &[]);
-    let said =
-        declined(&farm, &home, &Program::small(&home, &llvm(), 0), &["-mllvm", "-max-jump-table-size=9"]);
-    assert!(said.contains("workers do not allow `-max-jump-table-size=9`"), "{said}");
+    let said = declined(&farm, &home, &Program::small(&home, &llvm(), 0), &["--sort-section=name"]);
+    assert!(said.contains("workers do not allow `--sort-section=name`"), "{said}");
 }
 
 /// No link has such a job, so it is handed to the daemon's executor itself.
