@@ -13,7 +13,9 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::{env, thread};
 
-use kiln_harness::{Compiler, Grid, Line, Sandbox, execution_faults, faults, llvm_tool, sandbox, stderr};
+use kiln_harness::{
+    Compiler, Grid, Line, Sandbox, execute, execution_faults, faults, llvm_tool, sandbox, stderr,
+};
 
 use crate::program::{Model, Program, Step};
 
@@ -75,10 +77,14 @@ impl Linker {
     fn judge(&self, program: &Program) -> Findings {
         let (line, [stock, ours]) =
             (self.link_line(program), ["stock", "ours"].map(|name| self.sandbox.path(name)));
-        // LLVM 19 can miss the LDS of a function behind a pointer, and emit a trap. It can also fail on a
-        // tail call through one. It is then no reference, and the program counts as one that was not split.
+        let grid = if program.model == Model::OpenMp { Grid::ONE_TEAM } else { Grid::LOPSIDED };
+        // LLVM 19 can miss the LDS of a function behind a pointer, with a warning or without. It can also fail
+        // on a tail call through one. It is then no reference, and the program counts as not split.
         let reference = self.sandbox.try_run(&line.clone().arg("-o").arg(&stock));
-        if !reference.status.success() || stderr(&reference).contains("local memory global") {
+        if !reference.status.success()
+            || stderr(&reference).contains("local memory global")
+            || execute(&stock, grid, 1).is_err_and(|why| why.to_string().contains("outside LDS"))
+        {
             return Findings::default();
         }
         let report = self.sandbox.link(&line.arg("-o").arg(&ours));
@@ -87,7 +93,6 @@ impl Linker {
         // The stock link too can give a kernel more registers than it can launch with.
         let own = comparison.faults.iter().filter(|fault| !fault.contains("on either side"));
         let (slower, mut wrong): (Vec<_>, Vec<_>) = own.cloned().partition(is_slower);
-        let grid = if program.model == Model::OpenMp { Grid::ONE_TEAM } else { Grid::LOPSIDED };
         wrong.extend(execution_faults(&stock, &ours, grid));
         let identical = comparison.kernels().filter(|kernel| kernel.identical_instructions).count();
         Findings {
