@@ -2,7 +2,7 @@
 
 mod outcome;
 
-use kiln_job::Method;
+use kiln_job::{Method, Release};
 use kiln_link::{Argument, DeviceLink, File, LinkCommand, Linker, Split, Target, TargetId};
 use kiln_reason::Reason;
 
@@ -42,6 +42,7 @@ impl From<&DeviceLink> for v1::DeviceLink {
         Self {
             toolchain: encode_digest(link.toolchain.id().0),
             programs: encode_programs(&link.toolchain),
+            release: link.release.map(|release| release.0),
             tools: link.tools.iter().map(|tool| tool.program_name().into()).collect(),
             method: method.into(),
             triple: link.target.triple.clone(),
@@ -72,6 +73,7 @@ impl TryFrom<v1::DeviceLink> for DeviceLink {
         };
         Ok(Self {
             toolchain: decode_identity(link.toolchain, link.programs)?,
+            release: link.release.map(Release),
             tools: link.tools.iter().map(|name| decode_tool(name)).collect::<Result<_, _>>()?,
             method: required(method, "method")?,
             target: Target { triple: link.triple, id: TargetId(link.target_id) },

@@ -12,8 +12,9 @@ use crate::template::{Builder, Scope};
 use crate::{Call, GlobalId, Literal, Origin, Parameter, Reference, Template, Use};
 
 /// `!srcloc` is an offset into the source, which any comment moves. `!callees` is a hint that
-/// would be false in a unit that lacks one of the functions that it lists.
-const DROPPED_ATTACHMENTS: [&str; 2] = [", !srcloc !", ", !callees !"];
+/// would be false in a unit that lacks one of the functions that it lists. So is `!inline_history`,
+/// which only keeps the inliner from going round a cycle once more.
+const DROPPED_ATTACHMENTS: [&str; 3] = [", !srcloc !", ", !callees !", ", !inline_history !"];
 
 /// The words after which a type stands alone, with no value behind it.
 const BEFORE_BARE_TYPE: [&str; 11] = [

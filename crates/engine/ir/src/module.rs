@@ -12,6 +12,8 @@ use crate::{Function, Global, GlobalId, NodeId, Template};
 #[derive(Debug, Default)]
 pub struct Module {
     pub source_filename: String,
+    /// The processor and features of its own assembly, with their brackets. Mostly empty.
+    pub assembly_target: String,
     pub data_layout: String,
     pub triple: String,
     /// The quoted lines of module-level assembly.

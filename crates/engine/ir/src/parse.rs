@@ -94,6 +94,19 @@ impl<'a> Outline<'a> {
                 (_, "module") if after_first.starts_with("asm ") => {
                     module.assembly.push(quoted()?.text.into())
                 }
+                // Since LLVM 23 its lines follow, indented. Only a merged module has several such blocks.
+                (_, "module")
+                    if module.assembly.is_empty()
+                        && (after_first == "asm" || after_first.starts_with("asm(")) =>
+                {
+                    module.assembly_target = after_first["asm".len()..].into();
+                    while let Some((line, later)) =
+                        rest.split_once('\n').filter(|_| rest.starts_with("    \""))
+                    {
+                        module.assembly.push(line.trim_start().into());
+                        rest = later;
+                    }
+                }
                 (_, "declare") => outline.add_function(after_first, None)?,
                 (_, "define") => {
                     let end = memchr::memmem::find(rest.as_bytes(), b"\n}\n").ok_or_else(malformed)?;

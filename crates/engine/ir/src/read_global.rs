@@ -8,6 +8,10 @@ use crate::lex::{Class, split_brackets, split_list, split_type, tokens, unescape
 use crate::template::Scope;
 use crate::{Function, Global, Kind, Linkage, Signature, Structor, UnnamedAddress, Variable, Visibility};
 
+/// What ThinLTO's summaries and sample profiles know a global by. That of a local one is a hash of its
+/// source's path, so it must stay out of keys. LLVM makes one where there is none.
+const GUID: &str = "!guid";
+
 /// The keywords that open a global.
 struct Prefix<'a> {
     linkage: Option<Linkage>,
@@ -56,7 +60,7 @@ impl<'a> Prefix<'a> {
     }
 
     fn into_global(self, name: &str, comdat: Option<&str>, kind: Kind) -> Global {
-        let kinds = self.attachments.iter().map(|kind| &kind[1..]);
+        let kinds = self.attachments.iter().filter(|kind| **kind != GUID).map(|kind| &kind[1..]);
         Global {
             name: name.into(),
             linkage: self.linkage.unwrap_or(Linkage::External),
@@ -83,6 +87,15 @@ fn take_comdat<'a>(text: &'a str, own_name: &'a str) -> (Option<&'a str>, String
     (Some(name), format!("{}{after}", text[..keyword.start].trim_end_matches([' ', ','])))
 }
 
+/// Cuts `!guid !N` out of what follows a function's attributes.
+fn without_guid(trailer: &str) -> String {
+    let mut words = tokens(trailer).skip_while(|token| token.text != GUID);
+    match (words.next(), words.next()) {
+        (Some(kind), Some(node)) => format!("{}{}", trailer[..kind.start].trim_end(), &trailer[node.end()..]),
+        _ => trailer.into(),
+    }
+}
+
 /// Refuses what the planner can't place, such as `prefix` data, a `partition` or a `gc`.
 fn check_trailer(name: &str, trailer: &str) -> Result<(), IndexError> {
     let mut words = tokens(trailer).filter(|token| token.class == Class::Word && token.depth == 0);
@@ -105,6 +118,7 @@ pub fn read_function(header: &str, lines: Option<&str>, scope: &Scope<'_>) -> Re
     let (qualifiers, after) = signature.rest.split_at_checked(declared).ok_or_else(malformed)?;
     prefix.unnamed_address = Prefix::read(&format!("{} ", qualifiers.trim_start())).0.unnamed_address;
     let (comdat, after) = take_comdat(after, signature.name);
+    let after = without_guid(&after);
     check_trailer(signature.name, &after)?;
 
     let mut reader = BodyReader::new(scope, &signature.parameters);
@@ -164,7 +178,10 @@ pub fn read_data(name: &str, text: &str, scope: &Scope<'_>) -> Result<Global, In
     let fields = split_list(definition);
     let (value_type, initializer) =
         fields.first().and_then(|first| split_type(first)).ok_or_else(malformed)?;
-    match name {
+    // flang makes a list for each target region, and LLVM numbers all but the first.
+    let is_numbered = |number: &str| number.parse::<u32>().is_ok();
+    let is_further_list = name.strip_prefix("llvm.compiler.used.").is_some_and(is_numbered);
+    match if is_further_list { "llvm.compiler.used" } else { name } {
         "llvm.used" | "llvm.compiler.used" | "llvm.global.annotations" => {
             let members = scope.template(initializer)?.globals().map(|(global, _)| global).collect();
             return Ok(prefix.into_global(name, None, Kind::Used(members)));
@@ -186,6 +203,7 @@ pub fn read_data(name: &str, text: &str, scope: &Scope<'_>) -> Result<Global, In
         let value = field[keyword.end()..].trim_start();
         match keyword.text {
             "align" => alignment = Some(value.parse().map_err(|_| malformed())?),
+            GUID => {}
             "comdat" => comdat = take_comdat(field, name).0,
             word => {
                 check_trailer(name, field)?;

@@ -22,7 +22,7 @@ pub struct Way {
 pub trait Backend: Send + Sync {
     fn serves(&self, link: &DeviceLink) -> bool;
 
-    fn rules(&self) -> &'static TargetRules;
+    fn rules(&self, link: &DeviceLink) -> &'static TargetRules;
 
     /// Parts of the target's own warnings that are one line long, and say the same of a function in any
     /// module. Any other sends the link whole.

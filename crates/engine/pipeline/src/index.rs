@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use kiln_ir::Module;
-use kiln_job::{Action, Content, Job, LibraryTask, Method, Step, Tool};
+use kiln_job::{Action, Content, Job, LibraryTask, Method};
 use kiln_link::{DeviceLink, File, LinkInput};
 use kiln_plan::InputModule;
 use kiln_reason::Reason;
@@ -65,10 +65,7 @@ async fn module(
 fn job(link: &DeviceLink, method: Method, file: &File) -> Job {
     let action = match method {
         Method::Library => Action::Library(LibraryTask::Disassemble),
-        Method::Programs => {
-            let words = ["--preserve-ll-uselistorder", "module.bc", "-o", "module.ll"];
-            Action::Programs(vec![Step::new(Tool::LlvmDis, words)])
-        }
+        Method::Programs => Action::Programs(vec![link.converters().disassemble("module.bc", "module.ll")]),
     };
     Job::single(&link.toolchain, action, "module.bc", Content::Stored(file.digest), "module.ll")
 }

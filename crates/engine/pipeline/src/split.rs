@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kiln_job::{Method, Tool};
+use kiln_job::Method;
 use kiln_link::{Linked, Recipe, Split};
 use kiln_plan::PlanSettings;
 use kiln_reason::{Detours, GivenUp, Reason};
@@ -67,10 +67,11 @@ async fn attempt(
     way: &mut Way,
 ) -> Result<Linked, SplitError> {
     if way.method == Method::Programs {
-        linking.require_tools(&[Tool::LlvmAs, Tool::LlvmDis])?;
+        let converters = linking.link.converters();
+        linking.require_tools(&[converters.assembler, converters.disassembler])?;
     }
     let settings = PlanSettings {
-        rules: backend.rules(),
+        rules: backend.rules(linking.link),
         optimises_calls: recipe.optimiser_level() >= 2,
         function_units: std::mem::take(&mut way.function_units),
     };

@@ -42,7 +42,7 @@ mod write;
 use kiln_reason::Reason;
 
 pub use crate::input::{InputModule, PlanSettings};
-pub use crate::names::{FUNCTION_NAME, GHOST_PREFIX, PLACEHOLDER_PREFIX, Renaming};
+pub use crate::names::{FUNCTION_NAME, GHOST_PREFIX, LDS_PREFIX, PLACEHOLDER_PREFIX, Renaming};
 pub use crate::plan::Plan;
 pub use crate::rules::{KnownWords, NumberedPrintf, TargetRules, WorkGroupRules};
 pub use crate::unit::{FunctionUnit, Ingredient, Unit, UnitId, UnitKind};

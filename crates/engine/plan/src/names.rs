@@ -21,6 +21,8 @@ pub const PLACEHOLDER_PREFIX: &str = "__kiln_";
 
 /// Ghosts are this and a number. An old linker leaves each in the object as an undefined symbol.
 pub const GHOST_PREFIX: &str = "__ghost_of_";
+/// A defined LDS variable is this and its rank. It has an address in each kernel, and no symbol.
+pub const LDS_PREFIX: &str = "__lds_";
 
 /// What a function unit calls its function, which is its first member.
 pub const FUNCTION_NAME: &str = "@__kiln_0_";
@@ -117,7 +119,7 @@ impl Plan {
                 if !self.program.symbols[id].is_defined || (!rules.renames_symbols && form != Form::Copy) {
                     real.to_owned()
                 } else if let Some(rank) = lds_ranks.get(&id) {
-                    format!("__lds_{rank:06}")
+                    format!("{LDS_PREFIX}{rank:06}")
                 } else if let Some((kernel, at)) = kernel {
                     placeholder(at) + &real[self.program.name(kernel).len()..]
                 } else if rules.numbered_printf.is_some_and(|printf| printf.allocator == real)

@@ -41,6 +41,9 @@ pub struct WorkGroupRules {
     /// Its value is the least and the greatest size, with a comma between.
     pub attribute: &'static str,
     pub largest: u32,
+    /// Set if the back end narrows a stated size to that of the callers which it sees. It is then shown one
+    /// that it can't look into, in this section, which the join must drop.
+    pub ghost_section: Option<&'static str>,
 }
 
 /// The back end numbers the formats of one module's calls to `function`, so those calls share a unit.

@@ -113,7 +113,8 @@ pub(crate) fn read(file: &File) -> Result<CodeObject, ReadError> {
         metadata_notes: notes.len(),
     };
     for note in &notes {
-        if let Some((_, target)) = note.target.split_once("--") {
+        // It follows a triple of four parts, of which the last may be empty.
+        if let Some(target) = note.target.splitn(5, '-').nth(4) {
             object.target = target.into();
         }
         object.kernels.extend(note.kernels.iter().map(|metadata| kernel(metadata, &descriptors)));

@@ -1,4 +1,6 @@
-//! Offload binaries: one device image and a few strings that describe it.
+//! Offload binaries: device images, each with a few strings that describe it.
+//!
+//! Version 1 holds one image. Version 2, of LLVM 23, holds several, and gives each value its length.
 //!
 //! A host object keeps them back to back in its `.llvm.offloading` section. Host bitcode keeps them
 //! in constant arrays, whose bytes lie in the bitstream in order but at any bit position.
@@ -13,7 +15,11 @@ pub const MAGIC: &[u8] = b"\x10\xff\x10\xad";
 pub const SECTION: &[u8] = b".llvm.offloading";
 pub const MOST_STRINGS: u64 = 4096;
 const FORMAT: &str = "offload binary";
+/// That which is written.
 const VERSION: u32 = 1;
+const MOST_IMAGES: u64 = 4096;
+/// The flag of an entry that has only strings.
+const HAS_NO_IMAGE: u64 = 1;
 const HEADER_SIZE: usize = 32;
 const ENTRY_SIZE: usize = 40;
 const ALIGNMENT: usize = 8;
@@ -70,24 +76,23 @@ pub(crate) fn in_bitcode(file: &[u8]) -> bool {
 fn read_sequence(mut rest: Bytes, images: &mut Vec<Image>) -> Result<(), Error> {
     // A relocatable link may pad between the sections that it joins.
     while let Some(start) = rest.iter().position(|&byte| byte != 0) {
-        let (image, size) = read_one(&rest.slice(start..))?;
-        images.push(image);
+        let (more, size) = read_one(&rest.slice(start..))?;
+        images.extend(more);
         rest = rest.slice(start + size..);
     }
     Ok(())
 }
 
 fn read_from_bitstream(file: &[u8]) -> Result<Vec<Image>, Error> {
-    let signature = [MAGIC, &VERSION.to_le_bytes()].concat();
     let mut found = Vec::new();
     for shift in 0..8 {
         let shifted: Bytes =
             file.windows(2).map(|pair| (u16::from_le_bytes([pair[0], pair[1]]) >> shift) as u8).collect();
         let mut position = 0;
-        while let Some(distance) = memmem::find(&shifted[position..], &signature) {
-            position += distance;
-            let (image, size) = read_one(&shifted.slice(position..))?;
-            found.push((position, image));
+        while let Some(start) = next_binary(&shifted, position) {
+            position = start;
+            let (images, size) = read_one(&shifted.slice(position..))?;
+            found.extend(images.into_iter().map(|image| (position, image)));
             position += size;
         }
     }
@@ -98,33 +103,51 @@ fn read_from_bitstream(file: &[u8]) -> Result<Vec<Image>, Error> {
     Ok(found.into_iter().map(|(_, image)| image).collect())
 }
 
-/// The first image, and the size of its binary.
-fn read_one(bytes: &Bytes) -> Result<(Image, usize), Error> {
+fn next_binary(bytes: &[u8], from: usize) -> Option<usize> {
+    let has_version = |start: &usize| matches!(bytes[start + MAGIC.len()..], [1 | 2, 0, 0, 0, ..]);
+    memmem::find_iter(&bytes[from..], MAGIC).map(|distance| from + distance).find(has_version)
+}
+
+/// The images of the first binary, and its size.
+fn read_one(bytes: &Bytes) -> Result<(Vec<Image>, usize), Error> {
     let mut header = Reader::at(bytes, 0, FORMAT)?;
     if header.take(4)? != MAGIC {
         return Err(Error::Corrupt(FORMAT));
     }
     let version = header.integer(4)?;
-    if version != u64::from(VERSION) {
+    if !(1..=2).contains(&version) {
         return Err(Error::Unsupported(format!("version {version} of {FORMAT}")));
     }
     let binary = slice(bytes, 0, header.integer(8)?, FORMAT)?;
+    let mut entries = Reader::at(&binary, header.integer(8)?, FORMAT)?;
+    let count = if version == 1 { 1 } else { header.integer(8)? };
+    let mut images = Vec::new();
+    for _ in 0..within(count, MOST_IMAGES, "the number of images in an offload binary")? {
+        images.extend(read_entry(&binary, &mut entries, version)?);
+    }
+    Ok((images, binary.len()))
+}
 
-    let mut entry = Reader::at(&binary, header.integer(8)?, FORMAT)?;
-    let (image_kind, offload_kind, _flags) =
-        (entry.integer(2)? as u16, entry.integer(2)? as u16, entry.take(4)?);
-    let mut table = Reader::at(&binary, entry.integer(8)?, FORMAT)?;
+fn read_entry(binary: &Bytes, entry: &mut Reader, version: u64) -> Result<Option<Image>, Error> {
+    let (image_kind, offload_kind) = (entry.integer(2)? as u16, entry.integer(2)? as u16);
+    let has_image = entry.integer(4)? & HAS_NO_IMAGE == 0 || version == 1;
+    let mut table = Reader::at(binary, entry.integer(8)?, FORMAT)?;
     let mut strings = Vec::new();
     for _ in 0..within(entry.integer(8)?, MOST_STRINGS, "the number of strings in an offload binary")? {
-        let mut string = || {
-            let text = Reader::at(&binary, table.integer(8)?, FORMAT)?.terminated_text()?;
+        let places = [table.integer(8)?, table.integer(8)?];
+        let _length_of_value = table.take(if version == 1 { 0 } else { 8 })?;
+        let string = |place| {
+            let text = Reader::at(binary, place, FORMAT)?.terminated_text()?;
             within(text.len() as u64, 64 << 10, "the length of a string in an offload binary")
                 .map(|_| text.to_owned())
         };
-        strings.push((string()?, string()?));
+        // Those of an entry with no image need not be text.
+        if has_image {
+            strings.push((string(places[0])?, string(places[1])?));
+        }
     }
-    let data = slice(&binary, entry.integer(8)?, entry.integer(8)?, FORMAT)?;
-    Ok((Image { image_kind, offload_kind, strings, data }, binary.len()))
+    let data = slice(binary, entry.integer(8)?, entry.integer(8)?, FORMAT)?;
+    Ok(has_image.then_some(Image { image_kind, offload_kind, strings, data }))
 }
 
 /// One binary, padded so that another can follow it.
@@ -157,4 +180,30 @@ pub fn write(image: &Image) -> Vec<u8> {
     binary.extend_from_slice(&image.data);
     binary.resize(size, 0);
     binary
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// No tool that writes version 2 is packaged yet. The layout is from llvm/lib/Object/OffloadBinary.cpp.
+    #[test]
+    fn version_2_has_several_images_and_may_have_entries_with_none() {
+        let words = |values: &[u64]| values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>();
+        let entry = |flags: u64, strings, image| words(&[2 | 4 << 16 | flags << 32, strings, 1, image, 2]);
+        let (table, text) = (152, 200);
+        let binary = [
+            [MAGIC, &2_u32.to_le_bytes()].concat(),
+            words(&[224, 32, 3]),
+            entry(0, table, 220),
+            entry(HAS_NO_IMAGE, table, 0),
+            entry(0, table + 24, 222),
+            words(&[text, text + 5, 6, text, text + 12, 7]),
+            b"arch\0gfx90a\0gfx1100\0abcd".to_vec(),
+        ];
+        let images = read(&binary.concat().into()).unwrap();
+        let found: Vec<_> =
+            images.iter().map(|image| (image.model(), image.string("arch"), &image.data[..])).collect();
+        assert_eq!(found, [(Some("hip"), "gfx90a", &b"ab"[..]), (Some("hip"), "gfx1100", b"cd")]);
+    }
 }

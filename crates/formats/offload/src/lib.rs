@@ -46,6 +46,11 @@ pub fn has_device_code(object: &Bytes) -> bool {
         || elf::sections(object, holds_device_code).map_or(true, |sections| !sections.is_empty())
 }
 
+/// Since LLVM 23 it may carry the processor, as `amdgpu9.0a-amd-amdhsa` does.
+pub fn is_amd_triple(triple: &str) -> bool {
+    triple.starts_with("amdgcn") || triple.starts_with("amdgpu")
+}
+
 pub fn is_gpu_triple(triple: &str) -> bool {
-    triple.starts_with("amdgcn") || triple.starts_with("nvptx")
+    is_amd_triple(triple) || triple.starts_with("nvptx")
 }

@@ -7,6 +7,7 @@ use std::process::{Command, Output, Stdio};
 use std::{env, fs};
 
 use kiln_digest::KeyBuilder;
+use kiln_job::{Release, Trait};
 use kiln_toolchain::Memory;
 
 use crate::Error;
@@ -15,7 +16,7 @@ pub struct Llvm {
     pub bin: PathBuf,
     /// Such as `19.1.7`.
     pub version: String,
-    pub major: u32,
+    pub release: Release,
     pub memory: Memory,
     /// Print each command before running it.
     pub trace: bool,
@@ -27,11 +28,12 @@ impl Llvm {
         let bin = bin.or_else(installed).ok_or_else(|| {
             Error::Message("found no LLVM; set KILN_LLVM to the folder of clang, opt and ld.lld".into())
         })?;
-        let mut llvm = Self { bin, version: String::new(), major: 0, memory: memory.clone(), trace };
+        let mut llvm =
+            Self { bin, version: String::new(), release: Release(0), memory: memory.clone(), trace };
         let (_, banner) = llvm.ask("opt", &["--version"], "")?;
         let version = banner.split("LLVM version ").nth(1).and_then(|rest| rest.split_whitespace().next());
         llvm.version = version.unwrap_or_default().into();
-        llvm.major = major_of(&llvm.version).ok_or_else(|| {
+        llvm.release = Release::of_version(&llvm.version).ok_or_else(|| {
             Error::Message(format!("cannot tell the version of {}/opt: {banner}", llvm.bin.display()))
         })?;
         Ok(llvm)
@@ -49,9 +51,9 @@ impl Llvm {
         subject: &str,
         input: &[u8],
     ) -> Result<Vec<u8>, Error> {
-        // This release reads typed pointers as they are, and then cannot link them with opaque ones.
-        let opaque =
-            (self.major == 15 && matches!(program, "opt" | "llvm-link")).then_some("-opaque-pointers");
+        // Typed pointers can't be linked with opaque ones.
+        let opaque = (self.release.has(Trait::KeepsTypedPointers) && matches!(program, "opt" | "llvm-link"))
+            .then_some("-opaque-pointers");
         let output = self.output(Command::new(self.bin.join(program)).args(opaque).args(args), input)?;
         let messages = String::from_utf8_lossy(&output.stderr).replace("<stdin>", subject);
         if !output.status.success() {
@@ -105,10 +107,6 @@ impl Llvm {
         });
         output.map_err(cannot_run)
     }
-}
-
-pub fn major_of(version: &str) -> Option<u32> {
-    version.split('.').next()?.parse().ok()
 }
 
 /// Every file of this name in the folders of `PATH`.

@@ -2,10 +2,10 @@
 
 use bytes::Bytes;
 use kiln_ir::line::{GlobalKind, GlobalLine, property};
+use kiln_job::Release;
 use kiln_offload::bitcode::is_bitcode;
 use rayon::prelude::*;
 
-use crate::llvm::major_of;
 use crate::patch::Fixups;
 use crate::text::{edit_lines, module_flags, target_property};
 use crate::{Error, Llvm, Vendor, stream};
@@ -102,11 +102,13 @@ pub(crate) fn symbols(text: &str) -> impl Iterator<Item = (Role, &str)> {
 /// An older LLVM may misread newer bitcode, and does not always notice.
 fn refuse_newer(source: &Source, llvm: &Llvm) -> Result<(), Error> {
     match stream::writer_version(&source.bytes) {
-        Some(writer) if major_of(&writer) > Some(llvm.major) => Err(Error::about(&source.name)(format!(
-            "this bitcode is from LLVM {writer}, but the toolchain in {} is LLVM {}; set KILN_LLVM to a newer one",
-            llvm.bin.display(),
-            llvm.version,
-        ))),
+        Some(writer) if Release::of_version(&writer) > Some(llvm.release) => {
+            Err(Error::about(&source.name)(format!(
+                "this bitcode is from LLVM {writer}, but the toolchain in {} is LLVM {}; set KILN_LLVM to a newer one",
+                llvm.bin.display(),
+                llvm.version,
+            )))
+        }
         _ => Ok(()),
     }
 }

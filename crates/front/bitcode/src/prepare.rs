@@ -16,6 +16,7 @@ use kiln_command::{Identified, identified};
 use kiln_digest::{Digest, KeyBuilder};
 use kiln_ir::line::AttributeGroup;
 use kiln_job::Tool;
+use kiln_job::Trait;
 use kiln_link::{Linker, LlvmOption, Recipe};
 use kiln_toolchain::{Installation, Toolchain, Watched};
 use rayon::prelude::*;
@@ -228,8 +229,7 @@ impl<'a> Preparation<'a> {
         if self.options.inline_everything {
             options.extend(["-amdgpu-early-inline-all=true".into(), "-amdgpu-function-calls=false".into()]);
         }
-        // Later releases read the module's flag.
-        if self.llvm.major < 17 {
+        if self.llvm.release.has(Trait::CodeObjectVersionIsAnOption) {
             options.push(format!("-amdhsa-code-object-version={}", self.code_object_version));
         }
         options

@@ -7,6 +7,9 @@ use kiln_digest::Digest;
 
 use crate::{CacheError, Job};
 
+/// How the name of a worker of a Remote Execution engine starts.
+pub const ENGINE_WORKER: &str = "remote execution";
+
 #[async_trait]
 pub trait Executor: Send + Sync {
     /// Dropping the future cancels the job, unless someone else waits for an equal one.

@@ -9,14 +9,20 @@
 
 mod cache;
 mod content;
+mod converters;
 mod executor;
 mod identity;
 mod job;
+mod release;
 mod toolchain;
 
 pub use cache::{Cache, CacheError, Record, parts_key};
 pub use content::Content;
-pub use executor::{ExecuteError, Executor, Failure, Outcome, Request, Run, Source, Success, is_crash};
+pub use converters::Converters;
+pub use executor::{
+    ENGINE_WORKER, ExecuteError, Executor, Failure, Outcome, Request, Run, Source, Success, is_crash,
+};
 pub use identity::{Identity, Manifest, ProgramDigests, WrongManifest};
 pub use job::{Action, Input, Job, LibraryTask, PRINT_CLOBBERS, Step};
+pub use release::{Release, Trait};
 pub use toolchain::{Method, Tool, ToolchainId};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use kiln_digest::{Digest, KeyBuilder};
-use kiln_job::{Identity, Method, Tool};
+use kiln_job::{Converters, Identity, Method, Release, Tool, Trait};
 
 use crate::argument::Argument;
 use crate::command::LinkCommand;
@@ -13,6 +13,8 @@ use crate::target::Target;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DeviceLink {
     pub toolchain: Identity,
+    /// `None` if the linker doesn't say, and from a client of release 0.1.
+    pub release: Option<Release>,
     /// The programs that the toolchain has.
     pub tools: BTreeSet<Tool>,
     pub method: Method,
@@ -34,10 +36,19 @@ pub enum Split {
 }
 
 impl DeviceLink {
+    pub fn release_has(&self, wanted: Trait) -> bool {
+        self.release.is_some_and(|release| release.has(wanted))
+    }
+
+    pub fn converters(&self) -> Converters {
+        Converters::among(&self.tools)
+    }
+
     /// Covers everything that decides the code object's bytes.
     pub fn key(&self) -> Digest {
         let mut key = KeyBuilder::for_result("device link");
         key.digest(self.toolchain.id().0).number(self.method as u64).number(self.split as u64);
+        key.number(self.release.map_or(0, |release| release.0.into()));
         key.texts(&[&self.target.triple, &self.target.id.0, self.command.linker().tool().program_name()]);
         for argument in self.command.arguments() {
             match argument {

@@ -57,6 +57,8 @@ reasons! {
     NoCuda => "there is no --cuda-path, and no ptxas on PATH",
     ToolchainOutOfReach => "the toolchain's paths, perhaps a container's, mean other files to the daemon",
     MissingTool { tool: String } => "the toolchain has no {tool}",
+    TrialFailed { release: String, why: String } =>
+        "kiln is not tested with {release}, and a trial against its stock link failed ({why})",
     NoBackEnd { triple: String } => "kiln has no back end for {triple}",
 
     // The program.

@@ -160,7 +160,7 @@ impl RemoteExecutor {
             finished.duration += since_epoch(metadata.execution_completed_timestamp)
                 .saturating_sub(since_epoch(metadata.execution_start_timestamp));
             if ran && finished.run.is_none() {
-                let worker = format!("remote execution {}", metadata.worker).trim_end().to_owned();
+                let worker = format!("{} {}", kiln_job::ENGINE_WORKER, metadata.worker).trim_end().to_owned();
                 finished.run = Some(Run { worker, started });
             }
             for (raw, digest) in

@@ -6,11 +6,11 @@ use std::ffi::OsString;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use kiln_digest::{Digest, KeyBuilder};
-use kiln_job::{Identity, Manifest, ProgramDigests, Tool, ToolchainId};
+use kiln_job::{Identity, Manifest, ProgramDigests, Release, Tool, ToolchainId};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{ToolchainError, unreadable};
@@ -80,6 +80,16 @@ impl Toolchain {
             None => command.env_remove(LIBRARY_PATH),
         };
         Some(command)
+    }
+
+    /// By its linker's own account. `None` if that gives no version.
+    pub fn release(&self, memory: &Memory) -> Option<Release> {
+        let ask = || {
+            let mut linker = self.command(self.installation.linker())?;
+            let banner = linker.arg("--version").stdin(Stdio::null()).output().ok()?.stdout;
+            Release::of_banner(&String::from_utf8_lossy(&banner))
+        };
+        memory.recall_or(KeyBuilder::new("release").digest(self.id().0).finish(), |_| ask().ok_or(())).ok()
     }
 
     /// The libLLVM that the toolchain's linker loads, if it loads one.

@@ -2,8 +2,9 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use kiln_job::{Content, Job, Method, Tool};
+use kiln_job::{Content, Job, Method, Tool, Trait};
 use kiln_link::{DeviceLink, Linker, LlvmEffect, Recipe, Split};
+use kiln_offload::is_amd_triple;
 use kiln_pipeline::{Backend, SplitError, Units, Way, compute};
 use kiln_plan::{TargetRules, UnitId, UnitKind};
 use kiln_reason::{Detours, GivenUp, Reason};
@@ -11,18 +12,18 @@ use kiln_reason::{Detours, GivenUp, Reason};
 use crate::function_units::FunctionUnits;
 use crate::jobs::{self, Lowerer, Stage};
 use crate::join::{UnitObject, join};
-use crate::rules::RULES;
+use crate::rules::{LATE_RULES, RULES};
 
 pub struct Amdgpu;
 
 #[async_trait]
 impl Backend for Amdgpu {
     fn serves(&self, link: &DeviceLink) -> bool {
-        link.command.linker() == Linker::Lld && link.target.triple.starts_with("amdgcn")
+        link.command.linker() == Linker::Lld && is_amd_triple(&link.target.triple)
     }
 
-    fn rules(&self) -> &'static TargetRules {
-        &RULES
+    fn rules(&self, link: &DeviceLink) -> &'static TargetRules {
+        if link.release_has(Trait::InfersLate) { &LATE_RULES } else { &RULES }
     }
 
     fn known_warnings(&self) -> &'static [&'static str] {
@@ -41,6 +42,7 @@ impl Backend for Amdgpu {
         }
         // They need an inliner, and LDS and calls left as LLVM has them by default.
         let function_units = link.split == Split::KernelsAndFunctions
+            && !link.release_has(Trait::InfersLate)
             && (method == Method::Library || link.tools.contains(&Tool::Opt))
             && recipe.optimiser_level() >= 2
             && recipe.codegen_level != Some(0)
@@ -55,8 +57,8 @@ impl Backend for Amdgpu {
             && (way.method == Method::Programs || has_spares && has_constructors);
         let opt_features =
             if runs_opt { jobs::features_for_opt(recipe, &units.plan)? } else { &recipe.features };
-        let lowerer =
-            Lowerer { toolchain: &units.linking.link.toolchain, method: way.method, recipe, opt_features };
+        let (toolchain, converters) = (&units.linking.link.toolchain, units.linking.link.converters());
+        let lowerer = Lowerer { toolchain, converters, method: way.method, recipe, opt_features };
         let functions =
             if way.function_units { Some(FunctionUnits::new(units, lowerer).await?) } else { None };
         units.lower_all(|unit| lower(units, lowerer, functions.as_ref(), unit)).await
@@ -91,7 +93,7 @@ async fn lower(
     let planned = &units.plan.units[unit];
     // Through the C interface, constructors would land in `.ctors`, where nothing looks for them.
     if planned.has_constructors() {
-        units.linking.require_tools(&[Tool::LlvmAs])?;
+        units.linking.require_tools(&[lowerer.converters.assembler])?;
         lowerer.method = Method::Programs;
     }
     let keep_unused = units.sources[unit].has_spare_functions;

@@ -1,6 +1,6 @@
 //! The jobs that lower units and join them.
 
-use kiln_job::{Action, Content, Identity, Job, LibraryTask, Method, PRINT_CLOBBERS, Step, Tool};
+use kiln_job::{Action, Content, Converters, Identity, Job, LibraryTask, Method, PRINT_CLOBBERS, Step, Tool};
 use kiln_link::{LlvmEffect, Passes, Product, Recipe};
 use kiln_plan::Plan;
 use kiln_reason::Reason;
@@ -28,6 +28,7 @@ pub enum Stage {
 #[derive(Clone, Copy)]
 pub struct Lowerer<'a> {
     pub toolchain: &'a Identity,
+    pub converters: Converters,
     pub method: Method,
     pub recipe: &'a Recipe,
     /// What [`features_for_opt`] gives.
@@ -105,7 +106,7 @@ impl Lowerer<'_> {
         let lld_optimises = stage == Stage::Whole { keep_unused: false } && recipe.passes == Passes::LinkTime;
         let to_bitcode = match stage {
             Stage::Whole { .. } if !lld_optimises => self.opt(&["-o", BITCODE]),
-            _ => Step::new(Tool::LlvmAs, [TEXT, "-o", BITCODE]),
+            _ => self.converters.assemble(TEXT, BITCODE),
         };
         // With `-r` the linker leaves it to the planner to say what is internal.
         let mut args: Vec<String> = ["-r", BITCODE, "-o", OBJECT].map(String::from).into();

@@ -106,8 +106,9 @@ impl Note {
     /// Such as `gfx90a`. Empty before code object version 4.
     pub fn processor(&self) -> &str {
         let target = self.others.iter().find(|(key, _)| key.as_str() == Some(TARGET));
-        let id = target.and_then(|(_, value)| value.as_str()?.split_once("--"));
-        id.and_then(|(_, id)| id.split(':').next()).unwrap_or_default()
+        // It follows a triple of four parts, of which the last may be empty.
+        let id = target.and_then(|(_, value)| value.as_str()?.splitn(5, '-').nth(4));
+        id.and_then(|id| id.split(':').next()).unwrap_or_default()
     }
 
     /// Whether AGPRs lie after the other vector registers in one file, and count among them.

@@ -4,8 +4,19 @@
 
 use kiln_plan::{KnownWords, NumberedPrintf, TargetRules, WorkGroupRules};
 
+use crate::functions::SCAFFOLD_SECTION;
+
 /// A printf format that only makes the back end give kernels the buffer's hidden argument.
 pub const PRINTF_MARKER: &str = "0:0:kiln";
+
+const WORK_GROUP: WorkGroupRules =
+    WorkGroupRules { attribute: "amdgpu-flat-work-group-size", largest: 1024, ghost_section: None };
+
+/// For a release that [infers late](kiln_job::Trait::InfersLate).
+pub const LATE_RULES: TargetRules = TargetRules {
+    work_group: Some(WorkGroupRules { ghost_section: Some(SCAFFOLD_SECTION), ..WORK_GROUP }),
+    ..RULES
+};
 
 pub const RULES: TargetRules = TargetRules {
     lds_address_space: 3,
@@ -19,7 +30,7 @@ pub const RULES: TargetRules = TargetRules {
         "amdgpu-waves-per-eu",
         "uniform-work-group-size",
     ],
-    work_group: Some(WorkGroupRules { attribute: "amdgpu-flat-work-group-size", largest: 1024 }),
+    work_group: Some(WORK_GROUP),
     renames_symbols: true,
     exports_functions: true,
     internalises_hidden: false,

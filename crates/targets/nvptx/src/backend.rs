@@ -19,7 +19,7 @@ impl Backend for Nvptx {
         link.command.linker() == Linker::NvlinkWrapper && link.target.triple.starts_with("nvptx")
     }
 
-    fn rules(&self) -> &'static TargetRules {
+    fn rules(&self, _: &DeviceLink) -> &'static TargetRules {
         &RULES
     }
 
@@ -41,7 +41,8 @@ impl Backend for Nvptx {
         let linking = units.linking;
         linking.require_tools(&[Tool::Ptxas, Tool::Nvlink])?;
         let lower = |unit| async move {
-            let job = jobs::lower(&linking.link.toolchain, recipe, units.text(unit));
+            let job =
+                jobs::lower(&linking.link.toolchain, linking.link.converters(), recipe, units.text(unit));
             let success = units.run(unit, &job).await?;
             units.warn(unit, &success.diagnostics);
             linking.output(&success).await

@@ -1,9 +1,9 @@
 //! The jobs that lower units and join them. They follow `clang/tools/clang-nvlink-wrapper`.
 
-use kiln_job::{Action, Content, Identity, Input, Job, Step, Tool};
+use kiln_job::{Action, Content, Converters, Identity, Input, Job, Step, Tool};
 use kiln_link::Recipe;
 
-pub fn lower(toolchain: &Identity, recipe: &Recipe, text: Content) -> Job {
+pub fn lower(toolchain: &Identity, converters: Converters, recipe: &Recipe, text: Content) -> Job {
     let lto = recipe.linker_options.iter().map(String::as_str).chain([
         "--lto-emit-asm",
         "unit.bc",
@@ -13,7 +13,7 @@ pub fn lower(toolchain: &Identity, recipe: &Recipe, text: Content) -> Job {
     // Unlike LTO, `ptxas` runs at level 3 unless it is told otherwise.
     let level = format!("-O{}", if recipe.debug { 0 } else { recipe.level.unwrap_or(3) });
     let steps = vec![
-        Step::new(Tool::LlvmAs, ["unit.ll", "-o", "unit.bc"]),
+        converters.assemble("unit.ll", "unit.bc"),
         Step::new(Tool::NvlinkWrapper, lto),
         Step::new(
             Tool::Ptxas,
@@ -57,7 +57,13 @@ mod tests {
     }
 
     fn lowering(options: &str) -> Vec<String> {
-        commands(&lower(&Manifest::default().into(), &recipe(options), Content::in_memory("".into())))
+        let converters = Converters::among(&Tool::ALL.into());
+        commands(&lower(
+            &Manifest::default().into(),
+            converters,
+            &recipe(options),
+            Content::in_memory("".into()),
+        ))
     }
 
     #[test]

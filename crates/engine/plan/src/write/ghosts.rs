@@ -1,7 +1,7 @@
 //! Shows the optimiser the callers that a copied function has in other units.
 //!
 //! A *ghost* is a function that calls the copy as those callers do. It is `optnone`, so it costs
-//! nothing to optimise and nothing is inlined into it, and LLVM drops it before code is generated.
+//! nothing to optimise and nothing is inlined into it, and its code never reaches the output.
 
 use foldhash::HashMap;
 use kiln_ir::line::string_attribute;
@@ -28,6 +28,8 @@ enum Stay {
     /// Only it refers to itself. That keeps it alive for the OpenMP optimiser's first run, which starts
     /// the pipeline. Any longer, and the kernel would keep the runtime's state.
     PastFirstPass,
+    /// It gets code, in this section.
+    UntilTheJoin(&'static str),
 }
 
 impl Writer<'_> {
@@ -47,6 +49,15 @@ impl Writer<'_> {
                 callers[id].serves_several_kernels() && program.has_attribute(id, "noinline");
             if callers[id].sets_shared_state && has_others {
                 self.write_ghost(sink, member, &callers[id].passed, Stay::PastFirstPass);
+            } else if let Some(section) = program.rules.work_group.and_then(|rules| rules.ghost_section)
+                && self.work_group_attribute(id).is_some()
+            {
+                listed.extend(self.write_ghost(
+                    sink,
+                    member,
+                    &callers[id].passed,
+                    Stay::UntilTheJoin(section),
+                ));
             } else if !facts.of[id].reaches_runtime
                 && (has_others || may_be_specialised || facts.has_fixed_signature(id))
             {
@@ -92,7 +103,13 @@ impl Writer<'_> {
             |word: &&str| string_attribute(word).is_some_and(|(key, _)| key.starts_with("target-"));
         let target = program.attributes(id).filter(is_target).collect::<Vec<_>>().join(" ");
         let name = format!("@{GHOST_PREFIX}{member}");
+        let place = if let Stay::UntilTheJoin(section) = stay {
+            format!(" section \"{section}\"")
+        } else {
+            String::new()
+        };
         let (linkage, last) = match stay {
+            Stay::UntilTheJoin(_) => ("internal", String::new()),
             Stay::PastInlining => ("available_externally", String::new()),
             // LTO links in only what is visible or used, and then makes this internal itself.
             Stay::PastFirstPass => (
@@ -102,7 +119,7 @@ impl Writer<'_> {
         };
         sink.text(&format!(
             "define {linkage} void {name}({parameters}) convergent noinline norecurse nounwind optnone \
-             {target} {{\n{body}{last}  ret void\n}}\n"
+             {target}{place} {{\n{body}{last}  ret void\n}}\n"
         ));
         Some(name)
     }

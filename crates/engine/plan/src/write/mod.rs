@@ -116,12 +116,10 @@ impl Writer<'_> {
     fn write(&self, mode: Mode) -> String {
         let (program, mut header) = (&self.plan.program, self.plan.preamble());
         if matches!(self.unit.kind, UnitKind::Data) {
-            header.extend(
-                program
-                    .modules()
-                    .flat_map(|module| &module.assembly)
-                    .map(|line| format!("module asm {line}\n")),
-            );
+            for module in program.modules() {
+                let target = &module.assembly_target;
+                header.extend(module.assembly.iter().map(|line| format!("module asm{target} {line}\n")));
+            }
         }
         let mut sink = Sink::new(self, mode);
         for member in 0..self.members.len() {

@@ -15,7 +15,7 @@ pub const LIBDEVICE: &str = "nvvm/libdevice/libdevice.10.bc";
 /// Beside the toolchain, or else where ROCm or the distribution installs them.
 pub fn find_rocm_libraries(llvm: &Llvm) -> Option<PathBuf> {
     let named = env::var_os("HIP_DEVICE_LIB_PATH").map(PathBuf::from);
-    let own = format!("../lib/clang/{}/lib", llvm.major);
+    let own = format!("../lib/clang/{}/lib", llvm.release.0);
     let beside = [&own, "..", "../..", "../../.."].map(|root| llvm.bin.join(root));
     let debian = format!("/usr/lib/{}-linux-gnu", env::consts::ARCH);
     let installed = ["/opt/rocm", &debian, "/usr/lib64"].map(PathBuf::from);

@@ -1,6 +1,7 @@
 //! One unit's object, and the edits that ready it for the linker.
 
-use kiln_plan::{GHOST_PREFIX, PLACEHOLDER_PREFIX, Renaming};
+use foldhash::HashSet;
+use kiln_plan::{GHOST_PREFIX, LDS_PREFIX, PLACEHOLDER_PREFIX, Renaming};
 use kiln_reason::Reason;
 use kiln_relocatable::Object;
 
@@ -40,8 +41,14 @@ impl<'a> Part<'a> {
         {
             return Err(Reason::NameInData);
         }
-        for symbol in &mut object.symbols {
-            symbol.is_removed |= !symbol.is_defined() && symbol.name.starts_with(GHOST_PREFIX.as_bytes());
+        let loaded = object.sections.iter().filter(|section| section.is_loaded());
+        let needed: HashSet<usize> =
+            loaded.flat_map(|section| &section.relocations).map(|r| r.symbol).collect();
+        for (index, symbol) in object.symbols.iter_mut().enumerate() {
+            // Before LLVM 19, debug information names an LDS variable that the back end has done away with.
+            let is_left_over = symbol.name.starts_with(GHOST_PREFIX.as_bytes())
+                || symbol.name.starts_with(LDS_PREFIX.as_bytes()) && !needed.contains(&index);
+            symbol.is_removed |= !symbol.is_defined() && is_left_over;
             if let std::borrow::Cow::Owned(name) = unit.renaming.apply(&symbol.name) {
                 symbol.name = name.into();
             }
