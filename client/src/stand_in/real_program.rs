@@ -86,6 +86,17 @@ impl Driver {
         folders.extend(prefixes.into_iter().map(PathBuf::from));
         folders.retain(|folder| folder.join(name).exists() && !is_kiln(&folder.join(name)));
 
+        if file_name(&self.executable).contains("flang") {
+            // It has no option to ask by, and looks where clang does: there, beside itself, and on `PATH`.
+            let mut places =
+                folders.iter().map(|folder| folder.join(name)).chain([self.executable.with_file_name(name)]);
+            let on_path = || programs_named(name.as_ref()).find(|program| !is_kiln(program));
+            return places
+                .find(|place| place.is_file())
+                .or_else(on_path)
+                .context("flang has no such program");
+        }
+
         let mut question = vec![format!("-print-prog-name={name}").into()];
         let prefixed = |prefix: &str, value: &OsStr| OsString::from_iter([prefix.as_ref(), value]);
         question.extend(folders.iter().map(|folder| prefixed("-B", folder.as_os_str())));

@@ -101,7 +101,9 @@ fn name_after_source(mut input: InputFile) -> InputFile {
         && Path::new(&module.name).starts_with(env::temp_dir())
     {
         let name = kiln_command::file_name(module.name.as_ref());
-        if let Some(end) = ["-amdgcn-", "-nvptx64-", "-gfx"].iter().find_map(|mark| name.rfind(mark)) {
+        if let Some(end) =
+            ["-amdgcn-", "-amdgpu", "-nvptx64-", "-gfx"].iter().find_map(|mark| name.rfind(mark))
+        {
             module.name = format!("{}.o", &name[..end]);
         }
     }

@@ -136,6 +136,9 @@ fn obstacle(
     abilities: &Abilities,
     targets: &BTreeMap<(&str, &str), Vec<&Source>>,
 ) -> Option<Reason> {
+    if !abilities.has("override-image") {
+        return Some(Reason::WrapperTakesNoImage);
+    }
     let is_unmatched = |word: &&str| {
         let name = option_name(word);
         // A folder that starts with `=` is under the sysroot.
@@ -160,7 +163,7 @@ fn obstacle(
             other != arch && (other == "generic" || TargetId::can_run_together(other, arch))
         };
         // A finished image is labelled with its processor alone, which only OpenMP's runtime forgives.
-        let why = if !abilities.has("override-image") || model != Some("openmp") && arch.contains(':') {
+        let why = if model != Some("openmp") && arch.contains(':') {
             Reason::WrapperTakesNoImage
         } else if !is_gpu_triple(triple)
             || model.is_none()

@@ -9,6 +9,8 @@ use crate::DeviceCode;
 use crate::text::{count, demangle, printable, readable};
 
 const LEAST_NVIDIA_REGISTERS: u32 = 24;
+/// `-amdgpu-assume-external-call-stack-size`, in llvm/lib/Target/AMDGPU/AMDGPUResourceUsageAnalysis.cpp.
+const ASSUMED_STACK: u32 = 16 << 10;
 
 /// With a number, it is LLVM's name for a function that has none.
 const UNNAMED: &str = "__unnamed_";
@@ -219,7 +221,12 @@ fn resource_faults([old, new]: &[Side; 2], kernel: &KernelComparison) -> Vec<Str
     let is_rounded_up = old.code.object.vendor == Vendor::Nvidia
         && before.vector_registers == LEAST_NVIDIA_REGISTERS
         && !old.makes_calls();
-    if !before.dynamic_stack && !is_rounded_up {
+    // Before version 5, a code object shows such a callee only by the stack that is assumed for it.
+    let assumes_stack = old.code.object.vendor == Vendor::Amd
+        && old.code.object.version < 5
+        && old.makes_calls()
+        && before.scratch_bytes >= ASSUMED_STACK;
+    if !before.dynamic_stack && !is_rounded_up && !assumes_stack {
         reserved.extend([
             ("VGPRs", before.vector_registers, after.vector_registers),
             ("AGPRs", before.agprs, after.agprs),

@@ -2,9 +2,9 @@
 
 use kiln_config::KernelPattern;
 
+use crate::fortran;
+use crate::region::{self, Region};
 use crate::text::demangle;
-
-const OPENMP_PREFIX: &str = "__omp_offloading_";
 
 /// The spellings on which a pattern is tried.
 pub struct KernelName([String; 3]);
@@ -21,17 +21,18 @@ impl KernelName {
 
 /// A pattern for one kernel, less the parts of its name that change when its file is saved or moved.
 pub(crate) fn lasting_pattern(symbol: &str) -> KernelPattern {
-    let region =
-        symbol.strip_prefix(OPENMP_PREFIX).and_then(|rest| rest.splitn(3, '_').nth(2)?.rsplit_once("_l"));
-    KernelPattern(match (region, symbol.split_once('.')) {
-        (Some((function, _line)), _) => format!("{OPENMP_PREFIX}*_{function}_l*"),
+    KernelPattern(match (Region::of(symbol), symbol.split_once('.')) {
+        (Some(Region { function, .. }), _) => format!("{}*_{function}_l*", region::PREFIX),
         (None, Some((stem, _hash))) => format!("{stem}.*"),
         (None, None) => bare_name(symbol).unwrap_or_else(|| symbol.into()),
     })
 }
 
-/// `solver::step<float>` for `void solver::step<float>(float*)`.
+/// `solver::step<float>` for `void solver::step<float>(float*)`, and its procedure for a region in Fortran.
 fn bare_name(symbol: &str) -> Option<String> {
+    if let Some(region) = Region::of(symbol) {
+        return fortran::demangle_host(region.function);
+    }
     let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
     symbol
         .starts_with("_Z")

@@ -11,9 +11,11 @@ mod compare_kernel;
 mod comparison_text;
 mod fatbin;
 mod find;
+mod fortran;
 pub mod inspect;
 mod kernel_name;
 mod listing;
+mod region;
 mod text;
 pub mod verify;
 

@@ -6,10 +6,22 @@ use std::io::{self, Write};
 use anyhow::Result;
 use serde::Serialize;
 
-/// A symbol as its source spells it, or as it is if it is not a C++ name.
+use crate::fortran;
+use crate::region::Region;
+
+/// A symbol as its source spells it, or as it is if it is neither C++'s nor Fortran's.
 pub fn demangle(symbol: &str) -> String {
     let demangled = || cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok();
-    symbol.starts_with("_Z").then(demangled).flatten().unwrap_or_else(|| symbol.into())
+    let cpp = symbol.starts_with("_Z").then(demangled).flatten();
+    cpp.or_else(|| fortran::demangle(symbol))
+        .or_else(|| fortran_region(symbol))
+        .unwrap_or_else(|| symbol.into())
+}
+
+fn fortran_region(symbol: &str) -> Option<String> {
+    let Region { function, line, suffix } = Region::of(symbol)?;
+    let name = format!("{}, line {line}", fortran::demangle_host(function)?);
+    Some(if suffix.is_empty() { name } else { format!("{name} ({suffix})") })
 }
 
 /// Text from a file, which must not be able to steer the terminal.

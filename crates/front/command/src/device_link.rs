@@ -10,6 +10,7 @@ use bytes::Bytes;
 use kiln_digest::Digest;
 use kiln_link::{CommandReader, File, LinkCommand, Linker, Route, Target, TargetId};
 use kiln_offload::bitcode::{SymbolTable, is_bitcode};
+use kiln_offload::is_amd_triple;
 use kiln_options::{Effect, Item, Parsed};
 use kiln_reason::{Detours, GivenUp, Reason};
 use kiln_toolchain::{Memory, Toolchain};
@@ -275,10 +276,7 @@ pub fn is_for_amd_gpu(line: &CommandLine) -> bool {
     };
     let is_amd_bitcode = |member: &Member| {
         is_bitcode(&member.data)
-            && SymbolTable::read(&member.data)
-                .ok()
-                .flatten()
-                .is_some_and(|table| table.triple.starts_with("amdgcn"))
+            && SymbolTable::read(&member.data).ok().flatten().is_some_and(|table| is_amd_triple(table.triple))
     };
     if let Some(emulation) = last(Effect::Emulation) {
         return emulation == "elf64_amdgpu";

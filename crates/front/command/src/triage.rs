@@ -36,8 +36,10 @@ const STOP_BEFORE_LINKING: &[&str] = &[
 /// With `--hip-link` these link the device code and stop. Otherwise they link nothing.
 const DEVICE_ONLY: &[&str] = &["--cuda-device-only", "--offload-device-only"];
 const DEVICE_SOURCES: &[&str] = &["hip", "cu", "cuda", "hipi", "cui"];
-const OTHER_SOURCES: &[&str] =
-    &["c", "cc", "cp", "cpp", "cxx", "c++", "C", "i", "ii", "cl", "ll", "s", "S", "f", "F", "f90", "F90"];
+const OTHER_SOURCES: &[&str] = &[
+    "c", "cc", "cp", "cpp", "cxx", "c++", "C", "i", "ii", "cl", "ll", "s", "S", "f", "F", "for", "FOR",
+    "fpp", "FPP", "f90", "F90", "f95", "F95", "f03", "F03", "f08", "F08",
+];
 /// Launchers that only cache compiles, and run any link as it is.
 const COMPILER_CACHES: &[&str] = &["ccache", "sccache"];
 
@@ -53,7 +55,7 @@ pub struct Candidate {
     pub line: CommandLine,
     /// The same arguments as the user gave them.
     pub words: Vec<OsString>,
-    /// The program's file, if it is clang itself and not something wrapped round it.
+    /// The program's file, if it is clang or flang itself and not something wrapped round it.
     pub clang: Option<PathBuf>,
     pub compiles: bool,
     /// The command's own output is GPU code.
@@ -85,7 +87,7 @@ pub fn triage(original: &CommandLine) -> Result<Triage> {
         .last()
         .and_then(|triple| triple.to_str())
         .is_some_and(is_gpu_triple)
-        || is_gpu_triple(line.name());
+        || line.name().split_once("-clang").is_some_and(|(triple, _)| is_gpu_triple(triple));
     let openmp = line.has_prefix("-fopenmp-targets=")
         || line.has_prefix("-fopenmp") && line.has_prefix("--offload-arch");
     let relocatable = direct || openmp || line.has("-fgpu-rdc") || line.has("-fcuda-rdc");
@@ -140,7 +142,7 @@ fn stops_before_linking(line: &CommandLine) -> bool {
 fn is_clang(real: &Path) -> bool {
     let stem = file_name(real).trim_end_matches(|c: char| c.is_ascii_digit() || ".-+".contains(c));
     let mut magic = [0; 4];
-    ["clang", "amdclang", "amdllvm"].contains(&stem)
+    ["clang", "flang", "flang-new", "amdclang", "amdllvm"].contains(&stem)
         && File::open(real).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
         && magic == *b"\x7fELF"
 }

@@ -23,8 +23,9 @@ use crate::plan::{DriverPlan, is_temporary};
 use kiln_command::{Candidate, CommandLine, Outer, Word, folders_in, host_inputs, plan_shows_everything};
 use kiln_process as process;
 
-const ASK: [&str; 4] =
-    ["-###", "--start-no-unused-arguments", "-fhip-dump-offload-linker-script", "--end-no-unused-arguments"];
+/// flang knows none of these, and has no need of them.
+const SHOW_EMBEDDING: [&str; 3] =
+    ["--start-no-unused-arguments", "-fhip-dump-offload-linker-script", "--end-no-unused-arguments"];
 /// Parts of the names of the variables that clang and its bundler read.
 const VARIABLES: &[&str] =
     &["PATH", "CCC_", "CLANG", "LLVM", "HIP", "ROCM", "CUDA", "AMD", "OFFLOAD", "BUNDLE", "LD_", "HOME"];
@@ -63,7 +64,8 @@ impl<'a> Question<'a> {
         let log = File::create(&printed).context("cannot write a temporary file")?;
 
         let mut command = Command::new(&self.line.program);
-        command.args(ASK).args(self.words);
+        let show_embedding = SHOW_EMBEDDING.iter().filter(|_| !self.line.name().contains("flang"));
+        command.arg("-###").args(show_embedding).args(self.words);
         command.env("TMPDIR", folder.path()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
         let mut driver = match command.spawn() {
             Err(error) if error.kind() == ErrorKind::ArgumentListTooLong => return Ok((None, meanwhile())),
