@@ -7,6 +7,7 @@
 //! | `follow` | does the steps of the driver's plan without the driver |
 //! | `stand_in` | lets the driver run, with kiln in the place of the device linker |
 //! | `session` | talks to the daemon, falls back if kiln fails, and accounts for the command |
+//! | `ledger` | sums up the commands of a wrapped build |
 //!
 //! # Invariants
 //!
@@ -19,6 +20,7 @@ mod dependency_file;
 mod device_links;
 mod follow;
 mod intercept;
+mod ledger;
 mod session;
 mod stand_in;
 mod text;
@@ -30,6 +32,9 @@ use crate::stand_in::Role;
 use kiln_command::CommandLine;
 
 pub fn main() -> ExitCode {
+    if let Some(mut outside) = kiln_wrap::leave() {
+        return kiln_process::exec(&mut outside);
+    }
     let mut words = env::args_os();
     let own = CommandLine::new(words.next().unwrap_or_default(), words.collect());
     match Role::of(&own) {

@@ -6,6 +6,7 @@ mod doctor;
 mod explain;
 mod settings;
 mod stats;
+mod wrap;
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
@@ -24,6 +25,7 @@ use kiln_process::say;
 
 /// Known without building the parser, which every command of a build would pay for.
 const SUBCOMMANDS: &[&str] = &[
+    "wrap",
     "explain",
     "stats",
     "inspect",
@@ -42,17 +44,22 @@ const SUBCOMMANDS: &[&str] = &[
 
 /// A caching, parallel linker for relocatable GPU code.
 ///
-/// Put `kiln` before a link command. It lowers each kernel on its own, in parallel, and lowers again
-/// only those that changed. Any other command runs untouched, so kiln can prefix every command of a
-/// build:
+/// It lowers each kernel on its own, in parallel, and lowers again only those that changed. Put
+/// `kiln wrap` before a build, or `kiln` before one command. A command with no device link runs untouched.
+///
+///   kiln wrap make -j8
 ///
 ///   kiln clang++ -fgpu-rdc --hip-link --offload-arch=gfx90a *.o -lamdhip64 -o app
-///
-///   cmake -DCMAKE_CXX_LINKER_LAUNCHER=kiln ...
 #[derive(Parser)]
 #[command(name = "kiln", version, verbatim_doc_comment, arg_required_else_help = true)]
 #[command(override_usage = "kiln <COMPILER> [ARGUMENTS]...\n       kiln <COMMAND>", after_long_help = settings::help())]
 enum Cli {
+    /// Run a build, and send each of its device links through kiln
+    Wrap {
+        /// The build's command, such as `make -j8`
+        #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+        command: Vec<OsString>,
+    },
     /// Say what a link did: its route, what was lowered again and why, and where the time went
     Explain {
         /// The program or library that was linked (default: the last one)
@@ -75,9 +82,9 @@ enum Cli {
     Inspect(kiln_inspect::inspect::Args),
     /// Link with and without kiln, and compare every kernel
     Verify(kiln_inspect::verify::Args),
-    /// Check the toolchain, the daemon, the cache, the server and the remote cache
+    /// Link a small program with each toolchain, and try the cache, the farm and the remote cache
     Doctor {
-        /// The compiler to check (default: the one in KILN_LLVM, or each clang on PATH)
+        /// The compiler to check (default: the one in KILN_LLVM, or each clang and flang on PATH and in ROCm)
         #[arg(value_hint = ValueHint::CommandName)]
         compiler: Option<OsString>,
     },
@@ -137,6 +144,7 @@ pub fn run() -> ExitCode {
 fn dispatch(cli: Cli) -> Result<ExitCode> {
     let mut output = Vec::new();
     match cli {
+        Cli::Wrap { mut command } => return Ok(wrap::run(command.remove(0), command)),
         Cli::Inspect(arguments) => return kiln_inspect::inspect::run(&arguments),
         Cli::Verify(arguments) => return kiln_inspect::verify::run(&arguments),
         Cli::Doctor { compiler } => return Ok(doctor::run(compiler.as_deref())),

@@ -1,10 +1,12 @@
 //! What became of a command's device links.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use kiln_connection::{LinkRecord, Verification};
+use kiln_job::Method;
 use kiln_link::{Route, TargetId, TargetReport};
 use kiln_reason::{Detours, GivenUp, Reason};
 use serde::{Deserialize, Serialize};
@@ -18,6 +20,8 @@ pub struct Account {
     /// Routes that belong to no one target.
     routes: Vec<(Route, Detours)>,
     pub notes: Vec<String>,
+    /// The method that was asked for, for each target.
+    pub methods: BTreeMap<TargetId, Method>,
     pub failed: bool,
     /// A stand-in has none.
     #[serde(skip)]
@@ -31,6 +35,7 @@ impl Account {
             targets: Vec::new(),
             routes: Vec::new(),
             notes: Vec::new(),
+            methods: BTreeMap::new(),
             failed: false,
             verification: None,
         }
@@ -72,6 +77,7 @@ impl Account {
             }
             self.routes.extend(account.routes);
             self.notes.extend(account.notes);
+            self.methods.extend(account.methods);
         }
         self.targets.sort_by(|(one, _), (other, _)| one.cmp(other));
         any

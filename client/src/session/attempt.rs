@@ -14,8 +14,9 @@ use kiln_reason::Reason;
 
 use super::account::Account;
 use super::report;
-use super::state::{Session, fallback_line, save};
+use super::state::{Session, fallback_line, is_reported, save};
 use super::turn::wait_for_turn;
+use crate::ledger::Entry;
 
 /// Does a link. If kiln itself fails in any way, runs the `original` command instead.
 pub fn attempt(
@@ -90,9 +91,11 @@ fn become_original(original: &mut Command) -> ExitCode {
 
 /// Reading the settings is too slow for a compile, and impossible when they are broken.
 fn report_without_settings(route: Route, reason: Reason) {
-    if let Some(path) = env::var_os("KILN_REPORT").filter(|path| !path.is_empty()) {
-        let mut account = Account::new();
-        account.note_route(route, reason);
-        save(path.as_ref(), &report::json(&account.record(Path::new("")), &[]));
+    let mut account = Account::new();
+    account.note_route(route, reason);
+    let record = account.record(Path::new(""));
+    Entry::of(&record).post();
+    if let Some(path) = env::var_os("KILN_REPORT").filter(|path| !path.is_empty() && is_reported(&record)) {
+        save(path.as_ref(), &report::json(&record, &account));
     }
 }

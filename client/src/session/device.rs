@@ -1,30 +1,22 @@
-//! Sends device links to the daemon, and takes delivery of what comes back.
+//! Takes delivery of what the daemon answers, and runs the user's own linker where it has no result.
 
 use std::process::Command;
 use std::time::SystemTime;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::Result;
 use bytes::Bytes;
-use kiln_command::{LoadedLink, Local};
-use kiln_connection::{Connection, LinkResult};
+use kiln_command::Local;
+use kiln_connection::LinkResult;
 use kiln_digest::Digest;
-use kiln_inspect::budget::named_kernel;
-use kiln_job::Method;
-use kiln_link::{DeviceLink, LinkFailure, LinkOutcome, Linked, Linker, Route, Split, TargetId, Timing};
+use kiln_link::{LinkFailure, LinkOutcome, Linked, Linker, Route, TargetId, Timing};
 use kiln_process::{self as process, Exit, say};
 use kiln_reason::{Detours, GivenUp, Reason};
 
 use super::account::single_run;
-use super::progress;
+use super::ask::Answer;
 use super::state::{Session, save};
 use super::turn::wait_for_turn;
 use crate::text;
-
-pub struct Answer {
-    target: TargetId,
-    asked: SystemTime,
-    result: LinkResult,
-}
 
 pub enum Verdict {
     Linked(Done),
@@ -95,52 +87,6 @@ impl Undone {
 }
 
 impl Session {
-    /// Does the links at once, and answers them in order. Nothing of them is shown yet.
-    pub fn link(&self, requests: &[LoadedLink]) -> Result<Vec<Answer>> {
-        let mut answers = self.ask(requests, self.config.exact)?;
-        // Only a link's result shows which kernels it holds.
-        for (request, answer) in requests.iter().zip(&mut answers) {
-            if let Some(reason) = self.reason_to_be_exact(&answer.result)
-                && let Some(whole) = self.ask(std::slice::from_ref(request), true)?.pop()
-            {
-                *answer = whole;
-                if let LinkOutcome::Linked(linked) = &mut answer.result.outcome {
-                    linked.report.detours = Detours::one(GivenUp::Split, reason);
-                }
-            }
-        }
-        Ok(answers)
-    }
-
-    fn reason_to_be_exact(&self, result: &LinkResult) -> Option<Reason> {
-        let patterns = &self.config.exact_kernels.0;
-        let is_split =
-            matches!(&result.outcome, LinkOutcome::Linked(linked) if linked.report.route == Route::Split);
-        match (is_split && !patterns.is_empty()).then(|| named_kernel(&result.code_object, patterns))? {
-            Ok(kernel) => Some(Reason::ExactKernel { kernel: kernel?.into() }),
-            Err(error) => Some(Reason::KernelsUnreadable { error: error.to_string() }),
-        }
-    }
-
-    fn ask(&self, requests: &[LoadedLink], exact: bool) -> Result<Vec<Answer>> {
-        let mut answers = Vec::new();
-        for batch in requests.chunk_by(|one, other| one.toolchain.id() == other.toolchain.id()) {
-            let contents = batch.iter().flat_map(|request| request.contents.clone()).collect();
-            let links: Vec<_> = batch.iter().map(|request| self.device_link(request, exact)).collect();
-            let (connection, asked) = (self.connection()?, SystemTime::now());
-            let done =
-                progress::shown(|update| connection.link(&batch[0].toolchain, &links, &contents, update))?;
-            ensure!(done.results.len() == links.len(), "the daemon left out a target");
-            if let Some(note) = done.note {
-                self.say_once("note", &note);
-                self.account.borrow_mut().notes.push(note);
-            }
-            let results = links.into_iter().zip(done.results);
-            answers.extend(results.map(|(link, result)| Answer { target: link.target.id, asked, result }));
-        }
-        Ok(answers)
-    }
-
     /// Accounts for the link, and shows the linker's warnings under the name `linker`.
     pub fn accept(&self, done: Done, linker: &str) -> Bytes {
         let code_object = self.accept_quietly(done, linker);
@@ -208,32 +154,6 @@ impl Session {
                 }
                 Err(error) => say(format_args!("cannot fetch the reproducer: {error}")),
             }
-        }
-    }
-
-    fn connection(&self) -> Result<&Connection> {
-        self.connection
-            .get_or_init(|| Connection::open(&self.config))
-            .as_ref()
-            .map_err(|error| anyhow!("{error}"))
-    }
-
-    fn device_link(&self, request: &LoadedLink, exact: bool) -> DeviceLink {
-        let (toolchain, config) = (&request.toolchain, &self.config);
-        DeviceLink {
-            toolchain: toolchain.identity().clone(),
-            tools: toolchain.tools(),
-            method: toolchain
-                .library()
-                .map_or(Method::Programs, |_| config.method.unwrap_or(Method::Library)),
-            target: request.target.clone(),
-            command: request.command.clone(),
-            split: match (exact || request.exact, config.function_units) {
-                (true, _) => Split::Never,
-                (false, false) => Split::Kernels,
-                (false, true) => Split::KernelsAndFunctions,
-            },
-            output: self.output().to_string_lossy().into_owned(),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! One intercepted command: its device links, and the account of them that it leaves.
 
 mod account;
+mod ask;
 mod attempt;
 mod budgets;
 mod device;
@@ -8,11 +9,13 @@ mod progress;
 mod report;
 mod state;
 mod trace;
+mod trial;
 mod turn;
 mod verify;
 
+pub use ask::Answer;
 pub use attempt::{attempt, pass_through};
-pub use device::{Answer, Undone, Verdict};
-pub use state::{Session, full_path};
+pub use device::{Undone, Verdict};
+pub use state::{OFF_THE_RECORD, Session, full_path};
 pub use turn::make_stock_links_take_turns;
 pub use verify::Choice;

@@ -1,11 +1,15 @@
 //! The JSON for `KILN_REPORT`. Scripts read it, so fields may be added but never changed.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use kiln_connection::LinkRecord;
+use kiln_job::Method;
 use kiln_link::{Route, TargetId, TargetReport};
-use kiln_reason::Detours;
+use kiln_reason::{Detours, GivenUp};
 use serde::Serialize;
+
+use super::account::Account;
 
 const PARALLEL_STAGES: [&str; 2] = ["index", "lower"];
 
@@ -32,6 +36,10 @@ struct Target<'a> {
     summary: Summary<'a>,
     /// The mangled name of each lowered unit's first kernel or function.
     lowered_units: Vec<&'a str>,
+    /// `None` unless the route is `split`.
+    method: Option<Method>,
+    /// Those that lowered units for this link.
+    workers: BTreeSet<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -62,7 +70,20 @@ impl<'a> Summary<'a> {
     }
 }
 
-pub fn json(record: &LinkRecord, notes: &[String]) -> Vec<u8> {
+fn workers(report: &TargetReport) -> BTreeSet<&str> {
+    let lowered = report.unit_reports.iter().filter(|unit| unit.cause.is_some());
+    lowered.map(|unit| &*unit.timing.worker).filter(|name| !name.is_empty()).collect()
+}
+
+/// NVIDIA's back end and a Remote Execution engine use programs, whatever was `asked`.
+fn method(target: &TargetId, report: &TargetReport, asked: Method) -> Method {
+    let by_programs = report.detours.0.iter().any(|detour| detour.given_up == GivenUp::Library)
+        || target.processor().starts_with("sm_")
+        || workers(report).iter().any(|name| name.starts_with(kiln_job::ENGINE_WORKER));
+    if by_programs { Method::Programs } else { asked }
+}
+
+pub fn json(record: &LinkRecord, account: &Account) -> Vec<u8> {
     let targets = record.targets.iter().map(|(target, report)| Target {
         target,
         summary: Summary::of(report.route, &report.detours, &[report]),
@@ -72,6 +93,9 @@ pub fn json(record: &LinkRecord, notes: &[String]) -> Vec<u8> {
             .filter(|unit| unit.cause.is_some())
             .map(|unit| &*unit.timing.name)
             .collect(),
+        method: (account.methods.get(target).filter(|_| report.route == Route::Split))
+            .map(|&asked| method(target, report, asked)),
+        workers: workers(report),
     });
     let reports: Vec<_> = record.targets.iter().map(|(_, report)| report).collect();
     let lowered = reports.iter().flat_map(|report| &report.unit_reports).filter(|unit| unit.cause.is_some());
@@ -85,7 +109,7 @@ pub fn json(record: &LinkRecord, notes: &[String]) -> Vec<u8> {
         seconds: record.duration.as_secs_f64(),
         lowering_seconds: lowered.map(|unit| unit.timing.duration).sum::<Duration>().as_secs_f64(),
         serial_seconds: stages.map(|stage| stage.duration).sum::<Duration>().as_secs_f64(),
-        notes,
+        notes: &account.notes,
         targets: targets.collect(),
     };
     [serde_json::to_vec_pretty(&report).unwrap_or_default(), b"\n".to_vec()].concat()

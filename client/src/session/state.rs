@@ -1,12 +1,12 @@
 //! What one intercepted command has done so far.
 
 use std::cell::{OnceCell, RefCell};
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use kiln_command::Outer;
 use kiln_config::Config;
-use kiln_connection::{Connection, ConnectionError};
+use kiln_connection::{Connection, ConnectionError, LinkRecord};
 use kiln_link::Route;
 use kiln_process::{self as process, Exit, say};
 use kiln_reason::Reason;
@@ -14,7 +14,11 @@ use kiln_toolchain::Memory;
 
 use super::account::Account;
 use super::{report, trace};
+use crate::ledger::Entry;
 use crate::text;
+
+/// Set for a link that is not the user's, and so belongs in neither `kiln explain` nor `kiln stats`.
+pub const OFF_THE_RECORD: &str = "KILN_OFF_THE_RECORD";
 
 pub struct Session {
     pub config: Config,
@@ -34,6 +38,11 @@ pub fn full_path(output: &Path) -> PathBuf {
     let absolute = std::path::absolute(output).unwrap_or_default();
     let real = || Some(absolute.parent()?.canonicalize().ok()?.join(absolute.file_name()?));
     real().unwrap_or(absolute)
+}
+
+/// The report of a wrapped build is that of its last device link, whatever commands follow.
+pub(super) fn is_reported(record: &LinkRecord) -> bool {
+    record.route != Route::Passthrough || kiln_wrap::folder_of_build().is_none()
 }
 
 pub(super) fn save(path: &Path, bytes: &[u8]) {
@@ -116,13 +125,14 @@ impl Session {
             return account.leave_in(folder);
         }
         let record = account.record(&self.output);
-        if let Some(path) = &self.config.report {
-            save(path, &report::json(&record, &account.notes));
+        Entry::of(&record).post();
+        if let Some(path) = self.config.report.as_ref().filter(|_| is_reported(&record)) {
+            save(path, &report::json(&record, &account));
         }
-        if let Some(path) = &self.config.trace {
+        if let Some(path) = self.config.trace.as_ref().filter(|_| is_reported(&record)) {
             save(path, &trace::json(&record));
         }
-        if record.route != Route::Passthrough {
+        if record.route != Route::Passthrough && env::var_os(OFF_THE_RECORD).is_none() {
             // The history serves `kiln explain` and `kiln stats`. No link fails for its sake.
             let connection = match self.connection.into_inner() {
                 Some(Err(_)) if self.config.server.is_some() => Connection::open_local(&self.config),

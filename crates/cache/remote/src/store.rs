@@ -66,14 +66,19 @@ impl RemoteStore {
         })
     }
 
-    /// Tries what links will do: a read, and a write unless the store is read-only.
+    /// Tries what links will do: a write unless the store is read-only, and a read.
     pub async fn check(&self) -> io::Result<()> {
         let path = format!("v{FORMAT_VERSION}/check");
+        let written = Bytes::from_static(b"kiln");
         let probe = async {
             if !self.read_only {
-                self.operator().await?.write(&path, "kiln").await?;
+                self.upload_into_folder(&path, &written).await?;
             }
-            self.download(&path).await.map(drop)
+            let found = self.download(&path).await?;
+            if !self.read_only && found.is_none_or(|found| found != written) {
+                return Err(io::Error::other("it takes a file, but does not give it back"));
+            }
+            Ok(())
         };
         timeout(self.timeout, probe).await.unwrap_or_else(|_| Err(self.too_slow()))
     }
@@ -150,12 +155,7 @@ impl RemoteStore {
         let path = path(entry.key);
         let upload = async {
             let packed = entry.pack().await?;
-            if let Err(error) = self.upload(&path, &packed).await {
-                if error.kind() != io::ErrorKind::TimedOut {
-                    self.make_folder_of(&path).await;
-                }
-                self.upload(&path, &packed).await?;
-            }
+            self.upload_into_folder(&path, &packed).await?;
             let mut counters = self.count();
             counters.uploads += 1;
             counters.bytes_uploaded += packed.len() as u64;
@@ -167,6 +167,14 @@ impl RemoteStore {
         }
         self.failed(error);
         false
+    }
+
+    async fn upload_into_folder(&self, path: &str, packed: &Bytes) -> io::Result<()> {
+        let Err(error) = self.upload(path, packed).await else { return Ok(()) };
+        if error.kind() != io::ErrorKind::TimedOut {
+            self.make_folder_of(path).await;
+        }
+        self.upload(path, packed).await
     }
 
     async fn upload(&self, path: &str, packed: &Bytes) -> io::Result<()> {

@@ -10,6 +10,8 @@
 //! - No command goes through a shell.
 //! - An [`Exit`] is a program's own verdict. An error means that kiln could not run it.
 
+mod behind;
+
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -29,6 +31,8 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 use tempfile::TempDir;
+
+pub use behind::run_behind;
 
 /// How one of the toolchain's programs ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,9 +97,7 @@ fn leftovers() -> MutexGuard<'static, Leftovers> {
 
 /// From now on an interrupt cleans up, and removes `output` if anything has written to it.
 pub fn clean_up_on_interrupt(output: &Path, give_back_tokens: fn()) -> io::Result<()> {
-    let ignored = ignored_signals();
-    let heeded: Vec<_> =
-        [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|signal| ignored >> (signal - 1) & 1 == 0).collect();
+    let heeded = heeded(&[SIGINT, SIGTERM, SIGHUP]);
     let mut signals = Signals::new(&heeded)?;
     for signal in heeded {
         signal_hook::flag::register(signal, INTERRUPTED.clone())?;
@@ -121,11 +123,12 @@ pub fn clean_up_on_interrupt(output: &Path, give_back_tokens: fn()) -> io::Resul
     Ok(())
 }
 
-/// A mask of the signals that the parent set to be ignored, as `nohup` does.
-fn ignored_signals() -> u64 {
+/// Those that the parent did not set to be ignored, as `nohup` does.
+fn heeded(signals: &[i32]) -> Vec<i32> {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0)
+    let ignored = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0);
+    signals.iter().copied().filter(|signal| ignored >> (signal - 1) & 1 == 0).collect()
 }
 
 /// Leaves alone an output such as `/dev/null`.
@@ -218,6 +221,11 @@ fn run_with_response_file(long: &Command, streams: Option<&[File; 2]>) -> io::Re
 /// Becomes the command. Returns only if it can't be started, with the status that a shell gives.
 pub fn exec(command: &mut Command) -> ExitCode {
     let error = command.exec();
+    cannot_start(command, &error)
+}
+
+/// Says so, and returns the status that a shell gives.
+pub fn cannot_start(command: &Command, error: &io::Error) -> ExitCode {
     say(format_args!("cannot run {}: {error}", command.get_program().display()));
     ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
 }
