@@ -8,6 +8,7 @@ mod constants;
 mod detection;
 mod gpu_suite;
 mod inspecting;
+mod other_toolchains;
 mod pinned;
 mod random_edits;
 mod verifying;

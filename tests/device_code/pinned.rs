@@ -61,7 +61,13 @@ fn jobs() -> Digest {
     for recipe in [&link, &compile, &before_link] {
         for method in [Method::Library, Method::Programs] {
             for stage in stages.into_iter().flatten().chain([Stage::Optimise]) {
-                let lowerer = Lowerer { toolchain: &toolchain, method, recipe, opt_features: &[] };
+                let lowerer = Lowerer {
+                    converters: kiln_job::Converters::among(&kiln_job::Tool::ALL.into()),
+                    toolchain: &toolchain,
+                    method,
+                    recipe,
+                    opt_features: &[],
+                };
                 all.digest(lowerer.lower(stage, Content::in_memory("".into())).key());
             }
         }

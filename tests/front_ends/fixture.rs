@@ -2,10 +2,12 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use kiln_harness::{Compiler, Line, Report, Sandbox, code_objects, compare, llvm_tool, sandbox, stdout};
+use kiln_harness::{
+    Compiler, Line, Report, Sandbox, code_objects, compare, llvm_tool, sandbox, stdout, tool,
+};
 
 pub const MAIN: &str = r#"
     extern "C" int puts(const char*);
@@ -101,6 +103,16 @@ pub fn quirky_lld(sandbox: &Sandbox, quirk: &str) {
     );
     sandbox.write("bin/lld.c", source);
     sandbox.run(&line("gcc bin/lld.c -o bin/lld"));
+}
+
+/// Makes `rocm`, a layout whose programs a test may change. Its large library is shared.
+pub fn copy_of_rocm(sandbox: &Sandbox, release: u32) {
+    let model = tool(&format!("rocm-{release}/lib/llvm"));
+    fs::create_dir_all(sandbox.path("rocm/llvm")).unwrap();
+    fs::create_dir(sandbox.path("rocm/bin")).unwrap();
+    sandbox.run(&line("cp -a").arg(model.join("bin")).arg("rocm/llvm"));
+    symlink(model.join("lib"), sandbox.path("rocm/llvm/lib")).unwrap();
+    symlink("../llvm/bin/amdclang++", sandbox.path("rocm/bin/amdclang++")).unwrap();
 }
 
 /// A line whose words hold no spaces.

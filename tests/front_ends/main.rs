@@ -4,12 +4,17 @@
 mod budgets;
 mod build_systems;
 mod command_lines;
+mod doctor;
 mod failures;
 mod fixture;
+mod fortran;
 mod linker_wrapper;
 mod old_driver;
 mod options;
+mod releases;
+mod rocm;
 mod stand_ins;
 mod subcommands;
 mod toolchains;
 mod verifying;
+mod wrap;

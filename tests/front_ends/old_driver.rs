@@ -218,3 +218,17 @@ fn a_target_that_no_object_has_gets_the_stock_links_empty_code_object() {
     assert_eq!(report.assert_route("whole").rest["targets"][0]["route"], "passthrough");
     assert!(fat_binary(&sandbox, "stock") == fat_binary(&sandbox, "app"));
 }
+
+#[test]
+fn a_program_with_no_kernel_links_under_strict() {
+    let models = [Compiler::hip(15), Compiler::hip(19), Compiler::hip(22), Compiler::hip_new_driver()];
+    for hip in models {
+        for source in ["int main() {}", "__device__ int unused() { return 1; } int main() {}"] {
+            let sandbox = sources();
+            sandbox.write("a.hip", source);
+            let report = sandbox.link(&hip.link(&sandbox.compile(&hip, &["a.hip"]), "app"));
+            assert!(["split", "whole", "passthrough"].contains(&&*report.route), "{report:?}");
+            sandbox.run(&line("./app"));
+        }
+    }
+}

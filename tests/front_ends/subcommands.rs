@@ -90,26 +90,6 @@ fn progress_shows_on_a_terminal_and_nowhere_else() {
 }
 
 #[test]
-fn doctor_says_how_to_mend() {
-    let sandbox = sandbox!();
-    assert_has(&kiln(&sandbox, "doctor clang++-19"), "lowers with its libLLVM");
-    let closed_port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    for (doctor, topic) in [
-        (sandbox.kiln().args(["doctor", "no-such-clang"]), "toolchain"),
-        (
-            sandbox.kiln().args(["doctor", "clang-19"]).env("KILN_SERVER", format!("http://{closed_port}")),
-            "server",
-        ),
-        (sandbox.kiln().arg("doctor").env("KILN_JOBS", "0"), "settings"),
-    ] {
-        let output = sandbox.try_run(&doctor);
-        assert_eq!(output.status.code(), Some(1));
-        assert_has(&stdout(&output), &format!("FAIL  {topic}"));
-        assert_has(&stdout(&output), "To mend it: ");
-    }
-}
-
-#[test]
 fn config_help_completions_and_the_man_page() {
     let sandbox = sandbox!();
     sandbox.write("kiln.toml", "jobs = 3\r\n");

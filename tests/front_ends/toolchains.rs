@@ -40,9 +40,11 @@ fn a_variable_that_alters_the_linker_is_obeyed_with_a_warm_cache() {
 fn doctor_says_that_their_links_are_not_cached() {
     let mut sandbox = sources();
     install_wrapper(&mut sandbox);
-    for (variable, value, why) in [("COMPILER_PATH", "site", "is a script"), ("LLD_VERSION", "1", "is set")] {
-        let shown = stdout(&sandbox.run(&sandbox.kiln().args(["doctor", "clang-19"]).env(variable, value)));
-        let warning = shown.lines().find(|line| line.starts_with("warn  toolchain"));
-        assert!(warning.is_some_and(|line| line.contains(why) && line.contains("uncached")), "{shown}");
+    let site = sandbox.path("site").display().to_string();
+    for (variable, value, why) in [("COMPILER_PATH", &*site, "is a script"), ("LLD_VERSION", "1", "is set")] {
+        let output = sandbox.try_run(&sandbox.kiln().args(["doctor", "clang-19"]).env(variable, value));
+        let shown = stdout(&output);
+        let line = shown.lines().find(|line| line.contains("clang-19, HIP")).unwrap();
+        assert!(!line.starts_with("ok") && line.contains(why) && line.contains("uncached"), "{shown}");
     }
 }

@@ -11,8 +11,13 @@ const NO_HIDDEN_ARGUMENTS: &str = "\"amdgpu-no-implicitarg-ptr\"";
 
 fn lower(text: &str) -> Vec<u8> {
     let (toolchain, recipe) = (Manifest::default().into(), Recipe::for_link("gfx90a"));
-    let lowerer =
-        Lowerer { toolchain: &toolchain, method: Method::Programs, recipe: &recipe, opt_features: &[] };
+    let lowerer = Lowerer {
+        converters: kiln_job::Converters::among(&kiln_job::Tool::ALL.into()),
+        toolchain: &toolchain,
+        method: Method::Programs,
+        recipe: &recipe,
+        opt_features: &[],
+    };
     let bench = Workbench::new(19);
     let text = bench.printed(&format!("target triple = \"amdgcn-amd-amdhsa\"\n{text}"));
     bench.job(&lowerer.lower(Stage::Generate { print_clobbers: false }, Content::in_memory(text.into()))).0

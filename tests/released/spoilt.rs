@@ -43,6 +43,7 @@ async fn the_same_link_on_the_same_toolchain_has_another_key() {
     let mut arguments = LINKER_WORDS.map(|word| Argument::Word(word.into())).to_vec();
     arguments.push(Argument::Input(file.clone()));
     let link = DeviceLink {
+        release: None,
         toolchain: toolchain.into(),
         tools: [Tool::Lld, Tool::LlvmAs, Tool::LlvmDis, Tool::Opt].into(),
         method: Method::Library,

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use kiln_harness::{Compiler, stderr};
+use kiln_harness::{Compiler, stderr, stdout};
 
 use crate::project::Machine;
 use crate::relay::Relay;
@@ -117,4 +117,16 @@ fn tls_and_headers_pass_a_guarding_proxy_and_without_them_the_daemon_does_the_wo
         assert_eq!(shut_out.counter("/engine_jobs"), 0);
         assert_eq!(shut_out.code(), admitted.code());
     }
+}
+
+#[test]
+fn amds_layout_runs_on_an_engine_and_the_doctor_sees_it_there() {
+    let engine = Server::buildbox(&[]);
+    let (rocm, url) = (Compiler::hip(19).as_rocm(), format!("grpc://{}", engine.address));
+    let machine = Machine::with_compiler(rocm.clone(), &[("KILN_REAPI", &url)]);
+    machine.build_from_nothing();
+    machine.assert_engine_did_the_work();
+    assert_eq!(machine.code(), local_code());
+    let shown = stdout(&machine.run(&machine.kiln().arg("doctor").arg(&rocm.program)));
+    assert!(shown.contains("HIP: lowered by remote execution"), "{shown}");
 }

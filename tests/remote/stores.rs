@@ -54,6 +54,9 @@ fn http_and_webdav_share_results() {
         &[("KILN_REMOTE", &format!("https://{host}/files")), ("KILN_REMOTE_READ_ONLY", "1"), trust],
     );
     let dav = [("KILN_REMOTE", &*format!("davs://ci:p%40ss@{host}/dav/team")), trust];
+    // The store has no folder yet.
+    let first = Machine::new(&dav);
+    first.run(&first.kiln().args(["doctor", "hipcc"]));
     assert_shares(&dav, &dav);
 }
 

@@ -8,7 +8,7 @@ use std::net::TcpListener;
 use clap::Parser;
 use kiln_connection::{Connection, ConnectionError};
 use kiln_daemon::{DaemonOptions, EmbeddedDaemon};
-use kiln_harness::{Compiler, Sandbox, cuda_path, llvm_tool, sandbox, stderr, wait_until};
+use kiln_harness::{Compiler, Sandbox, cuda_path, llvm_tool, sandbox, stderr, stdout, tool, wait_until};
 use kiln_job::{Action, Content, Job, Method, Step, Tool};
 use kiln_link::{LinkOutcome, Route, Split};
 use rustix::process::Signal;
@@ -194,4 +194,24 @@ fn thousands_of_jobs_at_once_all_run() {
     let rate =
         throughput::jobs_per_second(env!("CARGO_BIN_EXE_kiln-worker").as_ref(), &llvm(), 2000).unwrap();
     println!("{rate:.0} jobs a second");
+}
+
+#[test]
+fn amds_layout_runs_on_a_farm_and_the_doctor_proves_it() {
+    let (farm, home) = (Farm::start(&[]), sandbox!());
+    let doctor = home.kiln().arg("doctor").arg(tool("rocm-19/bin/amdclang++")).env("KILN_SERVER", farm.url());
+    let _other = farm.worker(&llvm(), &["--name", "debian"]);
+    let without = home.try_run(&doctor);
+    assert!(!without.status.success() && stdout(&without).contains("FAIL  server"), "{}", stdout(&without));
+
+    let _worker = farm.worker(&tool("rocm-19/llvm/bin"), &["--name", "rocm"]);
+    // The second time, too, a worker must do the work.
+    for _ in 0..2 {
+        let shown = stdout(&home.run(&doctor));
+        for part in
+            ["HIP: route split, lowers with its programs", "HIP: lowered by rocm", "OpenMP: lowered by rocm"]
+        {
+            assert!(shown.contains(part), "{shown}");
+        }
+    }
 }

@@ -10,7 +10,7 @@ use kiln_config::Config;
 use kiln_connection::{Connection, ConnectionError, Counters, Links, StatsReply};
 use kiln_digest::Digest;
 use kiln_harness::{Line, Sandbox, llvm_tool, wait_for, wait_until};
-use kiln_job::{Method, Tool};
+use kiln_job::{Method, Release, Tool};
 use kiln_link::{Argument, DeviceLink, LinkCommand, LinkOutcome, Linker, Split, Target, TargetId};
 use kiln_toolchain::{Memory, Toolchain};
 use rustix::process::{Pid, Signal};
@@ -193,6 +193,7 @@ impl Program {
         let input = Argument::Input(kiln_link::File { name: "a.o".into(), digest });
         let link = DeviceLink {
             toolchain: toolchain.identity().clone(),
+            release: Some(Release(19)),
             tools: toolchain.tools(),
             method: Method::Programs,
             target: Target { triple: "amdgcn-amd-amdhsa".into(), id: TargetId("gfx90a".into()) },

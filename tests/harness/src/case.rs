@@ -9,10 +9,12 @@ use std::{env, fs};
 
 use serde::Deserialize;
 
-use crate::{Compiler, Grid, Line, Report, Sandbox, execute, execution_faults, faults, llvm_tool};
+use crate::{Compiler, Family, Grid, Line, Model, Report, Sandbox, Toolchain};
+use crate::{cuda_path, execute, execution_faults, faults, llvm_tool, stderr};
 
 const CASES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../cases");
 const SOURCES: [&str; 4] = ["hip", "cpp", "cl", "ll"];
+const FIRST_WITH_FUNCTION_UNITS: u32 = 19;
 /// Replaces every case's variants, to try a wider matrix. They are separated by commas.
 const OTHER_VARIANTS: &str = "CASE_VARIANTS";
 
@@ -25,12 +27,28 @@ struct Directives {
     device_libraries: bool,
     archived: Vec<String>,
     route: String,
+    /// The report's must hold one of these, between bars.
     reason: String,
     min_units: u32,
     run: bool,
     identical: bool,
+    /// The releases on which `identical` does not hold.
+    differs_on: Vec<u32>,
+    /// Whether `min_units`, `reason` and each edit's `lowered` hold only where there are function units.
+    counts_function_units: bool,
     results: BTreeMap<String, Vec<i32>>,
     edit: Vec<Edit>,
+}
+
+impl Directives {
+    fn on(mut self, release: u32) -> Self {
+        self.identical &= !self.differs_on.contains(&release);
+        if self.counts_function_units && release < FIRST_WITH_FUNCTION_UNITS {
+            (self.min_units, self.reason) = (2, String::new());
+            self.edit.iter_mut().for_each(|edit| edit.lowered = [1, u32::MAX]);
+        }
+        self
+    }
 }
 
 impl Default for Directives {
@@ -46,6 +64,8 @@ impl Default for Directives {
             min_units: 2,
             run: true,
             identical: false,
+            differs_on: Vec::new(),
+            counts_function_units: false,
             results: BTreeMap::new(),
             edit: Vec::new(),
         }
@@ -85,17 +105,62 @@ pub fn run_case(kiln: &str, name: &str) {
     let variants: Vec<String> = others.unwrap_or_else(|_| directives(name).variants);
     let fails = |variant: &&String| {
         println!("{name}: {variant}");
-        panic::catch_unwind(AssertUnwindSafe(|| Case::new(Sandbox::new(kiln), name, variant).check()))
-            .is_err()
+        let outcome = try_variant(kiln, name, variant);
+        if let Outcome::StockFails(error) = &outcome {
+            println!("the stock toolchain can't build it: {error}");
+        }
+        !matches!(outcome, Outcome::Passed { .. })
     };
     let failed: Vec<_> = variants.iter().filter(fails).collect();
     assert!(failed.is_empty(), "{name} failed for {failed:?}");
+}
+
+/// A case's variants, moved to another family of toolchains.
+pub fn variants_on(name: &str, family: Family) -> Vec<String> {
+    let mut variants = Vec::new();
+    for variant in directives(name).variants {
+        let mut words = variant.split_whitespace();
+        let toolchain = Toolchain::named(words.next().expect("a toolchain")).moved_to(family);
+        // Until LLVM 21 there is one partition. AMD's layout has one method.
+        let applies = |word: &&str| match *word {
+            "-flto-partitions=1" => toolchain.release >= 21,
+            word => !(toolchain.is_rocm && word.starts_with("KILN_METHOD=")),
+        };
+        let moved = words.filter(applies).fold(toolchain.to_string(), |text, word| text + " " + word);
+        if !variants.contains(&moved) {
+            variants.push(moved);
+        }
+    }
+    variants
+}
+
+pub enum Outcome {
+    Passed {
+        route: String,
+    },
+    /// With the toolchain's own words.
+    StockFails(String),
+    /// The reason has been printed.
+    Failed,
+}
+
+pub fn try_variant(kiln: &str, name: &str, variant: &str) -> Outcome {
+    let check = || {
+        let case = Case::uncompiled(Sandbox::new(kiln), name, variant);
+        match case.build_stock() {
+            Ok(()) => case.check(),
+            Err(error) => return Outcome::StockFails(error),
+        }
+        Outcome::Passed { route: case.directives.route }
+    };
+    panic::catch_unwind(AssertUnwindSafe(check)).unwrap_or(Outcome::Failed)
 }
 
 /// One variant of a case, compiled.
 pub struct Case {
     pub sandbox: Sandbox,
     pub compiler: Compiler,
+    toolchain: Toolchain,
     directives: Directives,
     sources: Vec<String>,
     grid: Grid,
@@ -103,17 +168,29 @@ pub struct Case {
 
 impl Case {
     /// A variant is a toolchain, then any targets, flags and `NAME=value` variables.
-    pub fn new(mut sandbox: Sandbox, name: &str, variant: &str) -> Self {
-        let directives = directives(name);
+    pub fn new(sandbox: Sandbox, name: &str, variant: &str) -> Self {
+        let case = Self::uncompiled(sandbox, name, variant);
+        case.sandbox.compile(&case.compiler, &case.sources);
+        case
+    }
+
+    fn uncompiled(mut sandbox: Sandbox, name: &str, variant: &str) -> Self {
         let mut words = variant.split_whitespace();
-        let toolchain = words.next().expect("a toolchain");
-        let mut compiler = toolchain_named(toolchain);
+        let toolchain = Toolchain::named(words.next().expect("a toolchain"));
+        let directives = directives(name).on(toolchain.release);
+        let mut compiler = toolchain.compiler();
         let (flags, words): (Vec<_>, Vec<_>) = words.partition(|word| word.starts_with('-'));
         let (variables, targets): (Vec<_>, Vec<_>) = words.into_iter().partition(|word| word.contains('='));
         variables
             .iter()
             .filter_map(|word| word.split_once('='))
             .for_each(|(name, value)| sandbox.set_env(name, value));
+        if compiler.is_nvidia() && toolchain.release < 22 {
+            // Its linker wrapper looks for NVIDIA's programs only there.
+            let path = env::var_os("PATH").unwrap_or_default();
+            let folders = env::split_paths(&path).chain([cuda_path().join("bin")]);
+            sandbox.set_env("PATH", env::join_paths(folders).expect("folders with no colon"));
+        }
         if !targets.is_empty() {
             compiler = compiler.targets(&targets);
         }
@@ -131,10 +208,24 @@ impl Case {
         }
         sources
             .retain(|file| file.rsplit_once('.').is_some_and(|(_, extension)| SOURCES.contains(&extension)));
-        let grid = if toolchain.starts_with("openmp") { Grid::ONE_TEAM } else { Grid::LOPSIDED };
-        let case = Self { sandbox, compiler, directives, sources, grid };
-        case.sandbox.compile(&case.compiler, &case.sources);
-        case
+        let is_openmp = matches!(toolchain.model, Model::OpenMp | Model::OpenMpNvidia);
+        let grid = if is_openmp { Grid::ONE_TEAM } else { Grid::LOPSIDED };
+        Self { sandbox, compiler, toolchain, directives, sources, grid }
+    }
+
+    fn build_stock(&self) -> Result<(), String> {
+        let run = |line: Line| {
+            let output = self.sandbox.try_run(&line);
+            if output.status.success() { Ok(()) } else { Err(stderr(&output)) }
+        };
+        for source in &self.sources {
+            run(self.compiler.compile(source, Path::new(source).with_extension("o")))?;
+        }
+        run(self.link_line("stock"))?;
+        if self.runs() {
+            self.check_results("stock").map_err(|why| format!("error in the stock link's code: {why}"))?;
+        }
+        Ok(())
     }
 
     /// The link command. It makes the archive, if the case has one.
@@ -163,10 +254,13 @@ impl Case {
     }
 
     fn check(&self) {
-        let report = self.link_both_ways();
+        let report = self.compare_with_stock();
+        if self.toolchain.is_rocm {
+            self.compare_with_libllvm();
+        }
         assert!(report.units >= self.directives.min_units, "only {} units: {}", report.units, report.rest);
-        if self.runs() {
-            self.check_results();
+        if self.runs() && !self.directives.results.is_empty() {
+            self.check_results("ours").unwrap_or_else(|why| panic!("{why}"));
         }
         for Edit { file, from, to, lowered: [fewest, most] } in &self.directives.edit {
             println!("  {from:?} becomes {to:?}");
@@ -188,6 +282,10 @@ impl Case {
     /// Links `stock` and `ours`, and fails the test on any fault or another route.
     pub fn link_both_ways(&self) -> Report {
         self.sandbox.run(&self.link_line("stock"));
+        self.compare_with_stock()
+    }
+
+    fn compare_with_stock(&self) -> Report {
         let report = self.sandbox.link(&self.link_line("ours"));
         let (stock, ours) = (self.sandbox.path("stock"), self.sandbox.path("ours"));
         let comparison = faults(&stock, &ours);
@@ -202,36 +300,33 @@ impl Case {
         assert!(found.is_empty(), "the links differ:\n  {}", found.join("\n  "));
         report.assert_route(&self.directives.route);
         assert!(!report.reason.contains("crashed"), "the reason is {:?}", report.reason);
-        assert!(report.reason.contains(&self.directives.reason), "the reason is {:?}", report.reason);
+        let is_expected = self.directives.reason.split('|').any(|part| report.reason.contains(part));
+        assert!(is_expected, "the reason is {:?}", report.reason);
         report
     }
 
+    /// Links the same objects with the release that AMD's layout is made of.
+    fn compare_with_libllvm(&self) {
+        let mut line = self.link_line("by-library").env("KILN_METHOD", "library");
+        line.words[0] = llvm_tool(self.toolchain.release, "clang++").into();
+        self.sandbox.link(&line).assert_route(&self.directives.route);
+        let comparison = faults(&self.sandbox.path("by-library"), &self.sandbox.path("ours"));
+        let differing = comparison.kernels().filter(|kernel| !kernel.identical_instructions);
+        let differing: Vec<_> = differing.map(|kernel| &kernel.demangled).collect();
+        assert!(differing.is_empty(), "libLLVM gives other instructions for {differing:?}");
+    }
+
     /// Results worked out from the sources show that the machine is right, and the case sharp.
-    fn check_results(&self) {
-        if self.directives.results.is_empty() {
-            return;
-        }
-        let launches = execute(&self.sandbox.path("ours"), self.grid, 3).expect("it ran before");
+    fn check_results(&self, file: &str) -> Result<(), String> {
+        let launches = execute(&self.sandbox.path(file), self.grid, 3)?;
         for (kernel, expected) in &self.directives.results {
             let named = |name: &str| name.split('(').next() == Some(kernel);
             let last = launches.iter().rfind(|launch| named(&launch.kernel)).expect("a kernel of that name");
             let written: Vec<_> = last.written.iter().map(|&(_, word)| word).take(expected.len()).collect();
-            assert_eq!(&written, expected, "what {kernel} wrote");
+            if written != *expected {
+                return Err(format!("{kernel} wrote {written:?}, not {expected:?}"));
+            }
         }
-    }
-}
-
-fn toolchain_named(name: &str) -> Compiler {
-    match name {
-        "hip15" => Compiler::hip(15),
-        "hip19" => Compiler::hip(19),
-        "hip22" => Compiler::hip(22),
-        "new22" => Compiler::hip_new_driver(),
-        "cuda22" => Compiler::cuda().compile_flags(&["-xcuda"]),
-        "openmp19" => Compiler::openmp("gfx90a"),
-        "openmp19-nvidia" => Compiler::openmp("sm_90"),
-        "direct19" => Compiler::direct(19),
-        "direct22" => Compiler::direct(22),
-        _ => panic!("no toolchain is called {name}"),
+        Ok(())
     }
 }

@@ -1,9 +1,9 @@
 //! The compile and link lines of each programming model.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use crate::{Line, cuda_path, device_libraries, llvm_tool};
+use crate::{Line, cuda_path, device_libraries, llvm_tool, tool};
 
 const INCLUDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/include");
 
@@ -12,6 +12,7 @@ const INCLUDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/include");
 #[derive(Clone, Debug)]
 pub struct Compiler {
     pub version: u32,
+    pub program: PathBuf,
     pub targets: Vec<String>,
     /// Given to compiles and links.
     pub flags: Vec<String>,
@@ -31,6 +32,7 @@ impl Compiler {
     fn new(version: u32, target: &str, flags: &[&str], link_flags: &[&str]) -> Self {
         Self {
             version,
+            program: llvm_tool(version, "clang++"),
             targets: strings(&[target]),
             flags: strings(flags),
             compile_flags: Vec::new(),
@@ -79,6 +81,22 @@ impl Compiler {
         Self { prelude: false, target_option: "-mcpu", ..Self::new(version, "gfx90a", &flags, &[]) }
     }
 
+    /// The same with another release of LLVM.
+    pub fn release(self, version: u32) -> Self {
+        Self { version, program: llvm_tool(version, "clang++"), ..self }
+    }
+
+    /// The same release in the layout of AMD's package: through `amdllvm`, with no libLLVM, `llvm-as` or
+    /// `llvm-dis`.
+    pub fn as_rocm(self) -> Self {
+        let program = tool(&format!("rocm-{}/bin/amdclang++", self.version));
+        self.started_as(program)
+    }
+
+    pub fn started_as(self, program: PathBuf) -> Self {
+        Self { program, ..self }
+    }
+
     pub fn targets(self, targets: &[&str]) -> Self {
         Self { targets: strings(targets), ..self }
     }
@@ -115,7 +133,7 @@ impl Compiler {
     /// The compiler, the targets and the flags that compiles and links share.
     pub fn driver(&self) -> Line {
         let targets = self.targets.iter().map(|target| format!("{}={target}", self.target_option));
-        Line::new(llvm_tool(self.version, "clang++")).args(targets).args(&self.flags)
+        Line::new(&self.program).args(targets).args(&self.flags)
     }
 
     /// [`Compiler::driver`] with all that it needs to read sources.
@@ -129,7 +147,7 @@ impl Compiler {
         } else if !self.is_nvidia() {
             line = line.arg(format!("--rocm-device-lib-path={}", device_libraries().display()));
             // Debian's libraries are older than this release's default.
-            if self.version >= 22 && !self.flags.iter().any(|flag| flag.starts_with("-mcode-object-version"))
+            if self.version >= 20 && !self.flags.iter().any(|flag| flag.starts_with("-mcode-object-version"))
             {
                 line = line.arg("-mcode-object-version=5");
             }

@@ -27,16 +27,18 @@ mod report;
 mod reservations;
 mod sandbox;
 mod tools;
+mod variant;
 mod wait;
 
-pub use case::{Case, case_names, run_case};
+pub use case::{Case, Outcome, case_names, run_case, try_variant, variants_on};
 pub use command::{Line, stderr, stdout, succeed};
 pub use compare::{code_objects, compare, execute, execution_faults, faults, read_everything};
 pub use compiler::Compiler;
 pub use machine::{Grid, Observation};
 pub use report::Report;
 pub use sandbox::Sandbox;
-pub use tools::{cuda_path, device_libraries, llvm_tool, program};
+pub use tools::{cuda_path, device_libraries, llvm_tool, program, tool};
+pub use variant::{Family, Model, Toolchain};
 pub use wait::{wait_for, wait_until};
 
 /// A [`Sandbox`] for the programs that Cargo built for this test.

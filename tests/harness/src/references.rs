@@ -58,6 +58,16 @@ impl Walk<'_> {
             }
             return Ok(());
         }
+        // What follows the list of constructors is not part of it.
+        let ends_list = |image: &Image, address| {
+            image
+                .symbols
+                .iter()
+                .any(|symbol| symbol.address == address && symbol.name.ends_with("_array_end"))
+        };
+        if ends_list(stock, a) && ends_list(ours, b) {
+            return Ok(());
+        }
         let symbol = stock.symbol_at(a);
         if let Some(before) = symbol.filter(|symbol| symbol.exported) {
             let same = |after: &Symbol| {

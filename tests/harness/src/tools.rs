@@ -6,7 +6,16 @@ use std::path::{Path, PathBuf};
 /// A program of one LLVM release, such as `llvm_tool(19, "llvm-ar")`.
 #[track_caller]
 pub fn llvm_tool(version: u32, name: &str) -> PathBuf {
-    installed(name, [format!("/usr/lib/llvm-{version}/bin/{name}").into()])
+    match version {
+        15 | 19 | 22 => installed(name, [format!("/usr/lib/llvm-{version}/bin/{name}").into()]),
+        _ => tool(&format!("llvm-{version}/bin/{name}")),
+    }
+}
+
+/// A file or folder among those that `scripts/setup` makes, such as `rocm-19/bin/amdclang++`.
+#[track_caller]
+pub fn tool(path: &str) -> PathBuf {
+    installed(path, [tools_folder().join(path)])
 }
 
 /// A program from the folder that `scripts/setup` fills, or else from `PATH`.
