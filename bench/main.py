@@ -57,6 +57,9 @@ def main() -> None:
         found = list(targets.of_workload(results))
         if "passthrough" in args.rows and workload == args.workloads[0]:
             found.append(targets.Target("added to a compile", 1e3 * runner.passthrough(), " ms", 5))
+            found.append(
+                targets.Target("the same under kiln wrap", 1e3 * runner.passthrough("wrap"), " ms", 30)
+            )
         everything.append(results)
         text += report.section(results, found)
         if "farm" in args.rows:

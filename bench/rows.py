@@ -223,13 +223,16 @@ class Runner:
                 inputs = [project.other_main(n), *archive]
                 self.take(LIBRARY, [self.kiln, *project.link_of(inputs, f"second{n}")], folder, self.report)
 
-    def passthrough(self) -> float:
-        """The seconds that kiln adds to a compile, over many alternating runs."""
+    def passthrough(self, *words: str) -> float:
+        """The seconds that `kiln WORDS` adds to a compile, over many alternating runs."""
         command = [self.plain.driver[0], "-c", "-xc", "/dev/null", "-o", "nothing.o"]
         with self.empty_cache():
             del self.env["KILN_REPORT"]
             walls = [
-                [measure(c, self.plain.folder, self.env).wall for c in (command, [self.kiln, *command])]
+                [
+                    measure(c, self.plain.folder, self.env).wall
+                    for c in (command, [self.kiln, *words, *command])
+                ]
                 for _ in range(50)
             ]
         return statistics.median(launched - bare for bare, launched in walls)

@@ -32,6 +32,9 @@ use crate::stand_in::Role;
 use kiln_command::CommandLine;
 
 pub fn main() -> ExitCode {
+    if let Some(status) = kiln_process::play_role() {
+        return status;
+    }
     if let Some(mut outside) = kiln_wrap::leave() {
         return kiln_process::exec(&mut outside);
     }

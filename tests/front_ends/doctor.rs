@@ -30,6 +30,10 @@ fn each_language_gets_its_route_and_method() {
     let shown = stdout(&sandbox.run(&doctor(&sandbox, tool("rocm-19/bin/amdclang++"))));
     assert_has(&shown, "amdclang++, HIP: route split, lowers with its programs");
     assert_has(&shown, "TheRock");
+    // The project's budgets are for its own kernels.
+    sandbox.write("kiln.toml", "[[budget]]\nkernel = \"*\"\nmin_occupancy = 99\n");
+    let shown = stdout(&sandbox.run(&doctor(&sandbox, "clang++-19").env("CUDA_PATH", cuda_path())));
+    assert_eq!(shown.matches("route split").count(), 3, "{shown}");
     let shown = stdout(&sandbox.run(&doctor(&sandbox, tool("flang/bin/flang"))));
     assert_has(&shown, "OpenMP in Fortran: route split");
 

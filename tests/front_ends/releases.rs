@@ -6,11 +6,16 @@ use kiln_harness::{Compiler, Line, Sandbox, Toolchain, llvm_tool, sandbox, stdou
 
 use crate::fixture::*;
 
-/// AMD's layout of LLVM 22, whose lld says that it is of release 99.
+/// AMD's layout of LLVM 22, whose linkers say that they are of release 99.
 fn from_the_future(compiler: Compiler) -> (Sandbox, Compiler) {
-    let sandbox = compiled(&compiler);
+    let sandbox = if compiler.is_nvidia() { compiled_for_cuda(&compiler) } else { compiled(&compiler) };
     copy_of_rocm(&sandbox, 22);
-    sandbox.run(&line("sed -i").arg(r"s/LLD 22\./LLD 99./").arg("rocm/llvm/bin/lld").env("LC_ALL", "C"));
+    sandbox.run(
+        &line("sed -i")
+            .arg(r"s/LLD 22\./LLD 99./; s/n 22\.1\./n 99.1./g")
+            .args(["rocm/llvm/bin/lld", "rocm/llvm/bin/clang-nvlink-wrapper"])
+            .env("LC_ALL", "C"),
+    );
     let program = sandbox.path("rocm/bin/amdclang++");
     (sandbox, compiler.started_as(program))
 }
@@ -69,6 +74,15 @@ fn the_trial_passes_on_other_targets() {
     let targets = Compiler::hip(22).targets(&["gfx906", "gfx942:xnack+", "gfx1100"]);
     let (sandbox, hip) = from_the_future(targets);
     assert_eq!(link_both(&sandbox, &hip, &OBJECTS).assert_route("split").reason, "");
+}
+
+#[test]
+fn nvidia_has_a_trial_too() {
+    let (sandbox, cuda) = from_the_future(Compiler::cuda());
+    let report = link_both(&sandbox, &cuda, &OBJECTS);
+    assert_eq!(report.assert_route("split").reason, "");
+    // A job for each unit and file, and the join, are the link's own.
+    assert!(jobs_run(&sandbox) > u64::from(report.units) + 3, "there was no trial");
 }
 
 const TILED: &str = "

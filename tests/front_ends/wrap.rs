@@ -1,12 +1,12 @@
 //! `kiln wrap`, round builds that know nothing of kiln.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
-use std::os::unix::process::ExitStatusExt;
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Stdio;
 
 use kiln_harness::{Compiler, Line, Sandbox, llvm_tool, sandbox, stderr, stdout};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use crate::fixture::*;
 
@@ -84,6 +84,12 @@ fn a_link_is_seen_once_however_it_is_started() {
     ] {
         assert_has(&summary(&sandbox, &build), "1 device link (1 split)");
     }
+    let by_variable = Line::new(&hip.program).args(OBJECTS).args(["-lamdhip64", "-o", "app"]);
+    let options = "# +-fgpu-rdc +--hip-link +--offload-arch=gfx90a +--rocm-path=/usr";
+    assert_has(
+        &summary(&sandbox, &by_variable.env("CCC_OVERRIDE_OPTIONS", options)),
+        "1 device link (1 split)",
+    );
     let nested = sandbox.run(&wrapped(&sandbox, &wrapped(&sandbox, &hip.link(&OBJECTS, "app"))));
     assert_eq!(stderr(&nested).matches("1 device link (1 split), 0 of").count(), 2);
 }
@@ -157,6 +163,11 @@ fn the_builds_status_streams_and_ignored_signals_are_its_own() {
     assert_eq!(status(&sandbox, shell("kill -TERM $$")).signal(), Some(Signal::TERM.as_raw()));
     assert_eq!(status(&sandbox, line("no-such-build")).code(), Some(127));
     assert_eq!(stdout(&sandbox.run(&wrapped(&sandbox, &line("echo --help -- -j8")))), "--help -- -j8\n");
+    let without_children = wrapped(&sandbox, &shell("exit 5")).after(line("env --ignore-signal=CHLD"));
+    assert_eq!(sandbox.try_run(&without_children).status.code(), Some(5));
+    sandbox.write("plain.text", "exit 6");
+    sandbox.run(&line("install plain.text no-first-line"));
+    assert_eq!(status(&sandbox, line("./no-first-line")).code(), Some(6));
     let survivor = wrapped(&sandbox, &shell("kill -HUP $$; echo alive")).after(line("nohup"));
     assert_eq!(stdout(&sandbox.run(&survivor)), "alive\n");
     let on_terminal = words(&wrapped(&sandbox, &line("sh -c 'test -t 0 -a -t 1 -a -t 2 && echo terminal'")));
@@ -173,9 +184,12 @@ fn the_builds_status_streams_and_ignored_signals_are_its_own() {
     let output = sandbox.run(&line("make -s -j3"));
     assert!(stdout(&output).contains("jobserver") && !stderr(&output).contains("warning"), "{output:?}");
 
-    // The loader would cut this path at its space.
-    sandbox.set_env("KILN_DIR", sandbox.path("my cache"));
-    assert_has(&summary(&sandbox, &line("clang-19 --version")), "the compiler ran");
+    // The loader would cut the first at its space, and the build removes the second.
+    for folder in [sandbox.kiln_dir().join("my cache"), sandbox.path("build/kiln")] {
+        sandbox.set_env("KILN_DIR", folder);
+        let said = stderr(&sandbox.run(&wrapped(&sandbox, &shell("rm -rf build; clang-19 --version"))));
+        assert!(said.starts_with("kiln: saw no device link: the compiler ran"), "{said}");
+    }
 }
 
 #[test]
@@ -190,4 +204,29 @@ fn a_signal_reaches_the_build_which_decides_how_it_ends() {
         assert_eq!(child.wait().unwrap().code(), Some(9));
     }
     assert_eq!(fs::read_dir(sandbox.path("../tmp")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_signal_to_the_whole_group_comes_once_and_the_build_dies_with_kiln() {
+    let sandbox = sandbox!();
+    // It says each signal's number. The kernel delivers the lower number first.
+    let build = line("python3 -uc").arg(
+        "import signal
+both = {signal.SIGINT, signal.SIGTERM}
+signal.pthread_sigmask(signal.SIG_BLOCK, both)
+print('ready')
+while True: print(int(signal.sigwait(both)))",
+    );
+    let line = wrapped(&sandbox, &build).after(line("env --default-signal"));
+    let mut kiln = sandbox.command(&line).stdout(Stdio::piped()).process_group(0).spawn().unwrap();
+    let (id, mut output) = (Pid::from_child(&kiln), BufReader::new(kiln.stdout.take().unwrap()));
+    let mut next_line = || (&mut output).lines().next().unwrap().unwrap();
+    assert_eq!(next_line(), "ready");
+    kill_process_group(id, Signal::INT).unwrap();
+    assert_eq!(next_line(), "2");
+    kill_process(id, Signal::TERM).unwrap();
+    assert_eq!(next_line(), "15");
+    kiln.kill().unwrap();
+    kiln.wait().unwrap();
+    assert_eq!(output.read_to_end(&mut Vec::new()).unwrap(), 0);
 }

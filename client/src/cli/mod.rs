@@ -20,7 +20,7 @@ use kiln_connection::Connection;
 
 pub use bitcode::clamp_link;
 
-use kiln_command::Word;
+use kiln_command::{CommandLine, Word};
 use kiln_process::say;
 
 /// Known without building the parser, which every command of a build would pay for.
@@ -144,7 +144,7 @@ pub fn run() -> ExitCode {
 fn dispatch(cli: Cli) -> Result<ExitCode> {
     let mut output = Vec::new();
     match cli {
-        Cli::Wrap { mut command } => return Ok(wrap::run(command.remove(0), command)),
+        Cli::Wrap { mut command } => return Ok(wrap::run(CommandLine::new(command.remove(0), command))),
         Cli::Inspect(arguments) => return kiln_inspect::inspect::run(&arguments),
         Cli::Verify(arguments) => return kiln_inspect::verify::run(&arguments),
         Cli::Doctor { compiler } => return Ok(doctor::run(compiler.as_deref())),

@@ -1,24 +1,22 @@
 //! `kiln wrap`: runs a build with kiln before each of its compilers, and sums up its device links.
 
 use std::env;
-use std::ffi::OsString;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use kiln_command::CommandLine;
 use kiln_config::Config;
-use kiln_process::{self as process, say};
+use kiln_process::{self as process, Exit, say};
 use kiln_wrap::Wrap;
 use tempfile::TempDir;
 
 use crate::ledger::{self, Entry};
 
-pub fn run(program: OsString, arguments: Vec<OsString>) -> ExitCode {
-    let mut build = Command::new(program);
-    build.args(arguments);
+pub fn run(build: CommandLine) -> ExitCode {
     // Each link reports a bad setting, and falls back.
     let config = Config::load().ok();
-    let folder = match cover(&mut build, config.as_ref()) {
-        Ok(folder) => folder,
+    let (exit, folder) = match run_wrapped(&build, config.as_ref()) {
+        Ok(ended) => ended,
         Err(error)
             if config.map_or(env::var_os("KILN_STRICT") == Some("1".into()), |config| config.strict) =>
         {
@@ -27,12 +25,8 @@ pub fn run(program: OsString, arguments: Vec<OsString>) -> ExitCode {
         }
         Err(error) => {
             say(format_args!("{error:#}, so the build runs without kiln"));
-            return process::exec(&mut build);
+            return process::exec(&mut build.command());
         }
-    };
-    let exit = match process::run_behind(&mut build) {
-        Ok(exit) => exit,
-        Err(error) => return process::cannot_start(&build, &error),
     };
     let entries = ledger::read(folder.path());
     drop(folder);
@@ -42,8 +36,9 @@ pub fn run(program: OsString, arguments: Vec<OsString>) -> ExitCode {
     exit.imitate()
 }
 
-fn cover(build: &mut Command, config: Option<&Config>) -> Result<TempDir> {
-    let folder = process::temporary_folder()?;
-    Wrap::new(folder.path(), config.map(|config| config.dir.as_path()))?.cover(build);
-    Ok(folder)
+/// Fails only before the build has started. The folder holds its ledger.
+fn run_wrapped(build: &CommandLine, config: Option<&Config>) -> Result<(Exit, TempDir)> {
+    let (folder, mut command) = (process::temporary_folder()?, build.command());
+    Wrap::new(folder.path(), config.map(|config| config.dir.as_path()))?.cover(&mut command);
+    Ok((process::run_behind(&command).context("cannot start the build")?, folder))
 }

@@ -17,7 +17,7 @@ use super::{report, trace};
 use crate::ledger::Entry;
 use crate::text;
 
-/// Set for a link that is not the user's, and so belongs in neither `kiln explain` nor `kiln stats`.
+/// Set for a link that is not the user's, and so has no budgets, and no place in `kiln explain` or `kiln stats`.
 pub const OFF_THE_RECORD: &str = "KILN_OFF_THE_RECORD";
 
 pub struct Session {
@@ -52,7 +52,10 @@ pub(super) fn save(path: &Path, bytes: &[u8]) {
 }
 
 impl Session {
-    pub fn new(config: Config, own_output: &Path) -> Self {
+    pub fn new(mut config: Config, own_output: &Path) -> Self {
+        if env::var_os(OFF_THE_RECORD).is_some() {
+            config.budgets.clear();
+        }
         let (outer, output) = Outer::get().map(|outer| (outer.folder, outer.output)).unzip();
         // Without the handler an interrupt still ends the link, only less tidily.
         let _ = process::clean_up_on_interrupt(own_output, kiln_connection::surrender_tokens);

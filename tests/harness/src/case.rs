@@ -14,6 +14,7 @@ use crate::{cuda_path, execute, execution_faults, faults, llvm_tool, stderr};
 
 const CASES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../cases");
 const SOURCES: [&str; 4] = ["hip", "cpp", "cl", "ll"];
+const ONE_PARTITION: &str = "-flto-partitions=1";
 const FIRST_WITH_FUNCTION_UNITS: u32 = 19;
 /// Replaces every case's variants, to try a wider matrix. They are separated by commas.
 const OTHER_VARIANTS: &str = "CASE_VARIANTS";
@@ -34,6 +35,8 @@ struct Directives {
     identical: bool,
     /// The releases on which `identical` does not hold.
     differs_on: Vec<u32>,
+    /// Whether the back end numbers its printf formats, which each method does in an order of its own.
+    numbers_formats: bool,
     /// Whether `min_units`, `reason` and each edit's `lowered` hold only where there are function units.
     counts_function_units: bool,
     results: BTreeMap<String, Vec<i32>>,
@@ -65,6 +68,7 @@ impl Default for Directives {
             run: true,
             identical: false,
             differs_on: Vec::new(),
+            numbers_formats: false,
             counts_function_units: false,
             results: BTreeMap::new(),
             edit: Vec::new(),
@@ -117,16 +121,17 @@ pub fn run_case(kiln: &str, name: &str) {
 
 /// A case's variants, moved to another family of toolchains.
 pub fn variants_on(name: &str, family: Family) -> Vec<String> {
-    let mut variants = Vec::new();
-    for variant in directives(name).variants {
+    let (directives, mut variants) = (directives(name), Vec::new());
+    for variant in &directives.variants {
         let mut words = variant.split_whitespace();
         let toolchain = Toolchain::named(words.next().expect("a toolchain")).moved_to(family);
-        // Until LLVM 21 there is one partition. AMD's layout has one method.
-        let applies = |word: &&str| match *word {
-            "-flto-partitions=1" => toolchain.release >= 21,
-            word => !(toolchain.is_rocm && word.starts_with("KILN_METHOD=")),
-        };
-        let moved = words.filter(applies).fold(toolchain.to_string(), |text, word| text + " " + word);
+        // AMD's layout has one method.
+        let applies =
+            |word: &&str| *word != ONE_PARTITION && !(toolchain.is_rocm && word.starts_with("KILN_METHOD="));
+        let has_partitions = toolchain.model == Model::Hip && matches!(toolchain.release, 21 | 22);
+        let words =
+            words.filter(applies).chain((has_partitions && directives.identical).then_some(ONE_PARTITION));
+        let moved = words.fold(toolchain.to_string(), |text, word| text + " " + word);
         if !variants.contains(&moved) {
             variants.push(moved);
         }
@@ -255,7 +260,7 @@ impl Case {
 
     fn check(&self) {
         let report = self.compare_with_stock();
-        if self.toolchain.is_rocm {
+        if self.toolchain.is_rocm && !self.directives.numbers_formats {
             self.compare_with_libllvm();
         }
         assert!(report.units >= self.directives.min_units, "only {} units: {}", report.units, report.rest);

@@ -59,13 +59,9 @@ impl Walk<'_> {
             return Ok(());
         }
         // What follows the list of constructors is not part of it.
-        let ends_list = |image: &Image, address| {
-            image
-                .symbols
-                .iter()
-                .any(|symbol| symbol.address == address && symbol.name.ends_with("_array_end"))
-        };
-        if ends_list(stock, a) && ends_list(ours, b) {
+        let follows_pointer =
+            |image: &Image, address: u64| image.pointers.contains_key(&address.wrapping_sub(8));
+        if user.starts_with("amdgcn.device.") && follows_pointer(stock, a) && follows_pointer(ours, b) {
             return Ok(());
         }
         let symbol = stock.symbol_at(a);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::Compiler;
+use crate::{Compiler, device_libraries};
 
 /// How a program is written and linked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,9 +67,18 @@ impl Toolchain {
             Model::Hip => Compiler::hip(22),
             Model::HipNewDriver => Compiler::hip_new_driver(),
             Model::Direct => Compiler::direct(22),
+            // From 21 on, clang leaves it to the device libraries to define what the runtime reads here.
+            Model::OpenMp if self.release >= 21 => {
+                let version = device_libraries().join("oclc_abi_version_500.bc").display().to_string();
+                self.with_runtime(Compiler::openmp("gfx90a")).link_flags(&["-Xoffload-linker", &version])
+            }
             Model::OpenMp => self.with_runtime(Compiler::openmp("gfx90a")),
             Model::OpenMpNvidia => self.with_runtime(Compiler::openmp("sm_90")),
-            Model::Cuda => Compiler::cuda().compile_flags(&["-xcuda"]),
+            Model::Cuda => {
+                let mut cuda = Compiler::cuda().compile_flags(&["-xcuda"]);
+                cuda.link_flags.retain(|flag| self.release >= 20 || !flag.contains("--device-compiler"));
+                cuda
+            }
         };
         let compiler = compiler.release(self.release);
         if self.is_rocm { compiler.as_rocm() } else { compiler }

@@ -125,13 +125,9 @@ impl Language {
             Self::Hip => ["-fgpu-rdc --offload-arch=gfx90a -nogpulib", "-nogpuinc", "--hip-link"].map(words),
             Self::OpenMp | Self::Fortran => [OPENMP_FLAGS, "", ""].map(words),
             Self::Cuda(folder) => {
-                let path = format!("--cuda-path={}", folder.display());
-                let both = words("-fgpu-rdc --offload-new-driver -foffload-lto --offload-arch=sm_80");
-                [
-                    [both, vec![path.clone()]].concat(),
-                    words("-nogpuinc"),
-                    vec![format!("-Wl,--device-compiler={path}")],
-                ]
+                let mut both = words("-fgpu-rdc --offload-new-driver -foffload-lto --offload-arch=sm_80");
+                both.push(format!("--cuda-path={}", folder.display()));
+                [both, words("-nogpuinc"), Vec::new()]
             }
         }
     }
@@ -161,16 +157,30 @@ pub fn run(compiler: &OsStr, language: &Language, number: u32) -> Result<Outcome
         objects.push(object);
     }
 
-    // In the user's working folder, whose `kiln.toml` applies.
-    let mut link = Command::new(env::current_exe()?);
-    link.arg(compiler).args(["-O2", "-shared", "-nostdlib"]).args(flags).args(for_link).args(objects);
-    link.arg("-o").arg(&output).env("KILN_REPORT", &report).env_remove("KILN_TRACE").env_remove("KILN_REPRO");
-    link.envs([("KILN_VERIFY", "1"), ("KILN_STRICT", "0"), (OFF_THE_RECORD, "1")]);
-    if let Language::Cuda(cuda) = language {
-        // Before LLVM 22 the linker wrapper looks for `ptxas` only there.
-        link.env("PATH", env::join_paths(folders_in("PATH").into_iter().chain([cuda.join("bin")]))?);
-    }
-    match failure_of(&mut link)? {
+    let link = |more: Option<&str>| {
+        // In the user's working folder, whose `kiln.toml` applies.
+        let mut link = Command::new(env::current_exe()?);
+        link.arg(compiler).args(["-O2", "-shared", "-nostdlib"]).args(&flags).args(&for_link).args(more);
+        link.args(&objects).arg("-o").arg(&output).env_remove("KILN_TRACE").env_remove("KILN_REPRO");
+        link.env("KILN_REPORT", &report).envs([
+            ("KILN_VERIFY", "1"),
+            ("KILN_STRICT", "0"),
+            (OFF_THE_RECORD, "1"),
+        ]);
+        if let Language::Cuda(cuda) = language {
+            // The linker wrapper's own steps look for `ptxas` there.
+            link.env("PATH", env::join_paths(folders_in("PATH").into_iter().chain([cuda.join("bin")]))?);
+        }
+        failure_of(&mut link)
+    };
+    let failure = match (link(None)?, language) {
+        // LLVM 22 needs this option, and 19 refuses it.
+        (Some(_), Language::Cuda(cuda)) => {
+            link(Some(&format!("-Wl,--device-compiler=--cuda-path={}", cuda.display())))?
+        }
+        (failure, _) => failure,
+    };
+    match failure {
         Some(error) => Ok(Outcome::Unable(error)),
         None => read(&report).map(Outcome::Linked).context("cannot read the link's report"),
     }

@@ -91,8 +91,9 @@ pub fn triage(original: &CommandLine) -> Result<Triage> {
     let openmp = line.has_prefix("-fopenmp-targets=")
         || line.has_prefix("-fopenmp") && line.has_prefix("--offload-arch");
     let relocatable = direct || openmp || line.has("-fgpu-rdc") || line.has("-fcuda-rdc");
-    let hinted =
-        relocatable || ["--hip-link", "--offload-", "--config"].iter().any(|flag| line.has_prefix(flag));
+    let hinted = relocatable
+        || ["--hip-link", "--offload-", "--config"].iter().any(|flag| line.has_prefix(flag))
+        || std::env::var_os("CCC_OVERRIDE_OPTIONS").is_some();
     // A wrapper may add the flags itself, so only its inputs can tell.
     let may_be_wrapper = clang.is_none() && !is_gcc(&real) && line.output().is_some();
     if !hinted && !may_be_wrapper {

@@ -1,5 +1,6 @@
 //! Puts the preloaded library where the loader can take it from.
 
+use std::env;
 use std::fs::{self, DirBuilder, Permissions};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -14,10 +15,13 @@ use rustix::process::geteuid;
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
 const NAME_START: &str = "kiln-preload-";
 
-/// In kiln's own folder if it can be, and else in one of the user's own under `/tmp`.
+/// In kiln's own folder, which other hosts may share, or else in one of the user's own under `/tmp`.
 pub fn install(kiln_dir: Option<&Path>) -> Result<PathBuf> {
     let elsewhere = || install_in(Path::new(&format!("/tmp/kiln-wrap-{}", geteuid().as_raw())));
-    match kiln_dir {
+    // A build may clean its own folder. The usual cache is safe, though the build be in the home folder.
+    let here =
+        env::current_dir().ok().filter(|here| env::home_dir().is_none_or(|home| !home.starts_with(here)));
+    match kiln_dir.filter(|folder| here.is_none_or(|here| !folder.starts_with(here))) {
         Some(folder) => install_in(&folder.join("wrap")).or_else(|error| elsewhere().or(Err(error))),
         None => elsewhere(),
     }

@@ -32,7 +32,7 @@ use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 use tempfile::TempDir;
 
-pub use behind::run_behind;
+pub use behind::{play_role, run_behind};
 
 /// How one of the toolchain's programs ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -221,11 +221,6 @@ fn run_with_response_file(long: &Command, streams: Option<&[File; 2]>) -> io::Re
 /// Becomes the command. Returns only if it can't be started, with the status that a shell gives.
 pub fn exec(command: &mut Command) -> ExitCode {
     let error = command.exec();
-    cannot_start(command, &error)
-}
-
-/// Says so, and returns the status that a shell gives.
-pub fn cannot_start(command: &Command, error: &io::Error) -> ExitCode {
     say(format_args!("cannot run {}: {error}", command.get_program().display()));
     ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
 }
