@@ -23,7 +23,6 @@ fn obstacle(family: Family, model: Model) -> Option<&'static str> {
         (Model::Hip | Model::Direct, _) => None,
         (_, 23) => Some("no linker wrapper is to be had"),
         (Model::OpenMp | Model::OpenMpNvidia, ..=18) => Some("no device runtime is to be had"),
-        (Model::OpenMpNvidia, 21..) => Some("the device runtime that is to be had has an older data layout"),
         (Model::HipNewDriver | Model::Cuda, ..=18) => Some("its wrapper takes no finished image"),
         _ => None,
     }

@@ -128,9 +128,9 @@ pub fn variants_on(name: &str, family: Family) -> Vec<String> {
         // AMD's layout has one method.
         let applies =
             |word: &&str| *word != ONE_PARTITION && !(toolchain.is_rocm && word.starts_with("KILN_METHOD="));
+        let needs_one = directives.identical || variant.contains(ONE_PARTITION);
         let has_partitions = toolchain.model == Model::Hip && matches!(toolchain.release, 21 | 22);
-        let words =
-            words.filter(applies).chain((has_partitions && directives.identical).then_some(ONE_PARTITION));
+        let words = words.filter(applies).chain((has_partitions && needs_one).then_some(ONE_PARTITION));
         let moved = words.fold(toolchain.to_string(), |text, word| text + " " + word);
         if !variants.contains(&moved) {
             variants.push(moved);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Compiler, device_libraries};
+use crate::{Compiler, tool};
 
 /// How a program is written and linked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,11 +67,6 @@ impl Toolchain {
             Model::Hip => Compiler::hip(22),
             Model::HipNewDriver => Compiler::hip_new_driver(),
             Model::Direct => Compiler::direct(22),
-            // From 21 on, clang leaves it to the device libraries to define what the runtime reads here.
-            Model::OpenMp if self.release >= 21 => {
-                let version = device_libraries().join("oclc_abi_version_500.bc").display().to_string();
-                self.with_runtime(Compiler::openmp("gfx90a")).link_flags(&["-Xoffload-linker", &version])
-            }
             Model::OpenMp => self.with_runtime(Compiler::openmp("gfx90a")),
             Model::OpenMpNvidia => self.with_runtime(Compiler::openmp("sm_90")),
             Model::Cuda => {
@@ -90,9 +85,19 @@ impl Toolchain {
             return compiler;
         }
         let folder = "/usr/lib/llvm-19/lib";
-        let runtime = [&format!("-L{folder}"), "-nogpulib", "-lomptarget.devicertl"];
+        let runtime = match self.release {
+            ..=20 => ["-lomptarget.devicertl".into()].into(),
+            release => {
+                let bitcode = tool(&format!("runtime-{release}/{}.bc", compiler.targets[0]));
+                vec!["-Xoffload-linker".into(), bitcode.display().to_string()]
+            }
+        };
         let headers = format!("-idirafter{folder}/clang/19/include");
-        compiler.compile_flags(&["-nogpulib", &headers]).link_flags(&runtime)
+        let mut compiler = compiler
+            .compile_flags(&["-nogpulib", &headers])
+            .link_flags(&[&format!("-L{folder}"), "-nogpulib"]);
+        compiler.link_flags.extend(runtime);
+        compiler
     }
 }
 
