@@ -29,7 +29,7 @@ fn llvm_18() {
 
 #[test]
 fn llvm_20() {
-    check("hip20", &[("openmp_regions", "openmp20")]);
+    check("hip20", &[("openmp_regions", "openmp20"), ("constant_tables", "cuda20")]);
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn amds_layout() {
     check(
         "rocm-hip19",
         &[
-            ("constructors", "rocm-hip22"),
+            ("constructors", "rocm-hip19"),
             ("openmp_regions", "rocm-openmp19"),
             ("cross_file_calls", "rocm-cuda22"),
         ],

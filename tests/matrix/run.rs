@@ -28,19 +28,34 @@ fn obstacle(family: Family, model: Model) -> Option<&'static str> {
     }
 }
 
+/// `20` and `rocm` are all the languages of a toolchain, and `cuda20` is one.
+fn part_named(word: &str) -> (Family, Option<Model>) {
+    match word.parse() {
+        Ok(release) => (Family::Release(release), None),
+        Err(_) if word == "rocm" => (Family::Rocm, None),
+        Err(_) => {
+            let Toolchain { model, release, is_rocm } = Toolchain::named(word);
+            (if is_rocm { Family::Rocm } else { Family::Release(release) }, Some(model))
+        }
+    }
+}
+
 fn main() -> ExitCode {
     let kiln = env::current_exe().unwrap().parent().unwrap().with_file_name("kiln");
-    let named = |row: String| row.parse().map_or(Family::Rocm, Family::Release);
-    let mut families: Vec<_> = env::args().skip(1).map(named).collect();
-    if families.is_empty() {
-        families = RELEASES.map(Family::Release).into_iter().chain([Family::Rocm]).collect();
+    let mut asked: Vec<_> = env::args().skip(1).map(|word| part_named(&word)).collect();
+    if asked.is_empty() {
+        let families = RELEASES.map(Family::Release).into_iter().chain([Family::Rocm]);
+        asked = families.map(|family| (family, None)).collect();
     }
 
     let (mut runs, mut cells) = (Vec::new(), BTreeMap::<_, Tally>::new());
-    for &family in &families {
+    for &(family, only) in &asked {
         for name in case_names() {
             for variant in variants_on(&name, family) {
                 let model = Toolchain::named(variant.split(' ').next().unwrap()).model;
+                if only.is_some_and(|only| only != model) {
+                    continue;
+                }
                 cells.entry((family, model)).or_default().obstacle = obstacle(family, model);
                 if obstacle(family, model).is_none() {
                     runs.push(((family, model), name.clone(), variant));

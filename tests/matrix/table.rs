@@ -7,6 +7,10 @@ use kiln_harness::{Family, Model, Outcome};
 const HEADINGS: &str =
     "| toolchain | language | `split` | `whole` | not tried |\n| --- | --- | ---: | ---: | --- |\n";
 
+/// In the order of [`Model`].
+const LANGUAGES: [&str; 6] =
+    ["HIP", "HIP, new driver", "C and OpenCL for AMD", "OpenMP for AMD", "OpenMP for NVIDIA", "CUDA"];
+
 #[derive(Default)]
 pub struct Tally {
     pub obstacle: Option<&'static str>,
@@ -33,14 +37,7 @@ pub fn rows(cells: &BTreeMap<(Family, Model), Tally>) -> String {
             Family::Release(number) => format!("LLVM {number}"),
             Family::Rocm => "AMD's layout".into(),
         };
-        let language = match model {
-            Model::Hip => "HIP",
-            Model::HipNewDriver => "HIP, new driver",
-            Model::Direct => "C and OpenCL for AMD",
-            Model::OpenMp => "OpenMP for AMD",
-            Model::OpenMpNvidia => "OpenMP for NVIDIA",
-            Model::Cuda => "CUDA",
-        };
+        let language = LANGUAGES[model as usize];
         let Tally { split, whole, stock_fails, failed, .. } = tally;
         let rest = match tally.obstacle {
             Some(why) => return format!("| {toolchain} | {language} | | | all: {why} |\n"),
@@ -53,13 +50,16 @@ pub fn rows(cells: &BTreeMap<(Family, Model), Tally>) -> String {
     cells.iter().map(row).collect()
 }
 
-/// Replaces, in the table that has the headings, the rows of each toolchain that `rows` has.
+/// Replaces, in the table that has the headings, each row that `rows` has anew.
 pub fn put_in(page: &str, rows: &str) -> String {
     let (before, rest) = page.split_once(HEADINGS).expect("the manual has the table");
     let (old, after) = rest.split_once("\n- ").expect("notes follow the table");
-    let toolchain = |row: &str| row.split('|').nth(1).map(String::from);
-    let kept = old.lines().filter(|old| rows.lines().all(|new| toolchain(new) != toolchain(old)));
-    let mut all: Vec<_> = kept.chain(rows.lines()).collect();
-    all.sort_by_key(|row| (row.contains("AMD's layout"), toolchain(row)));
+    let mut all = BTreeMap::new();
+    for row in old.lines().chain(rows.lines()) {
+        let cells: Vec<_> = row.split('|').map(str::trim).collect();
+        let language = LANGUAGES.iter().position(|&language| language == cells[2]);
+        all.insert((!cells[1].starts_with("LLVM"), cells[1], language), row);
+    }
+    let all: Vec<_> = all.into_values().collect();
     format!("{before}{HEADINGS}{}\n\n- {after}", all.join("\n"))
 }

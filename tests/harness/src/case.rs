@@ -1,107 +1,17 @@
 //! A case is a folder of sources with a `case.toml`. It is linked by the stock toolchain and by
-//! kiln, once for each of its variants, and the two are compared and run. docs/contributing.md
-//! lists the directives.
+//! kiln, once for each of its variants, and the two are compared and run.
 
-use std::collections::BTreeMap;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use serde::Deserialize;
-
-use crate::{Compiler, Family, Grid, Line, Model, Report, Sandbox, Toolchain};
+use crate::directives::{CASES, Directives, Edit, directives, file_names};
+use crate::{Compiler, Grid, Line, Model, Report, Sandbox, Toolchain};
 use crate::{cuda_path, execute, execution_faults, faults, llvm_tool, stderr};
 
-const CASES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../cases");
 const SOURCES: [&str; 4] = ["hip", "cpp", "cl", "ll"];
-const ONE_PARTITION: &str = "-flto-partitions=1";
-const FIRST_WITH_FUNCTION_UNITS: u32 = 19;
 /// Replaces every case's variants, to try a wider matrix. They are separated by commas.
 const OTHER_VARIANTS: &str = "CASE_VARIANTS";
-
-#[derive(Clone, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Directives {
-    variants: Vec<String>,
-    compile_flags: Vec<String>,
-    link_flags: Vec<String>,
-    device_libraries: bool,
-    archived: Vec<String>,
-    route: String,
-    /// The report's must hold one of these, between bars.
-    reason: String,
-    min_units: u32,
-    run: bool,
-    identical: bool,
-    /// The releases on which `identical` does not hold.
-    differs_on: Vec<u32>,
-    /// Whether the back end numbers its printf formats, which each method does in an order of its own.
-    numbers_formats: bool,
-    /// Whether `min_units`, `reason` and each edit's `lowered` hold only where there are function units.
-    counts_function_units: bool,
-    results: BTreeMap<String, Vec<i32>>,
-    edit: Vec<Edit>,
-}
-
-impl Directives {
-    fn on(mut self, release: u32) -> Self {
-        self.identical &= !self.differs_on.contains(&release);
-        if self.counts_function_units && release < FIRST_WITH_FUNCTION_UNITS {
-            (self.min_units, self.reason) = (2, String::new());
-            self.edit.iter_mut().for_each(|edit| edit.lowered = [1, u32::MAX]);
-        }
-        self
-    }
-}
-
-impl Default for Directives {
-    fn default() -> Self {
-        Self {
-            variants: vec!["hip19 KILN_METHOD=programs".into(), "hip22 KILN_METHOD=library".into()],
-            compile_flags: Vec::new(),
-            link_flags: Vec::new(),
-            device_libraries: false,
-            archived: Vec::new(),
-            route: "split".into(),
-            reason: String::new(),
-            min_units: 2,
-            run: true,
-            identical: false,
-            differs_on: Vec::new(),
-            numbers_formats: false,
-            counts_function_units: false,
-            results: BTreeMap::new(),
-            edit: Vec::new(),
-        }
-    }
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Edit {
-    file: String,
-    from: String,
-    to: String,
-    /// The fewest and the most units that the next link may lower.
-    lowered: [u32; 2],
-}
-
-fn file_names(folder: &Path) -> Vec<String> {
-    let entries = fs::read_dir(folder).unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
-    let mut names: Vec<_> =
-        entries.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
-    names.sort();
-    names
-}
-
-pub fn case_names() -> Vec<String> {
-    file_names(Path::new(CASES))
-}
-
-fn directives(name: &str) -> Directives {
-    let text = fs::read_to_string(Path::new(CASES).join(name).join("case.toml")).expect("a case.toml");
-    toml::from_str(&text).unwrap_or_else(|error| panic!("{name}/case.toml: {error}"))
-}
 
 /// Checks every variant, even after one fails.
 pub fn run_case(kiln: &str, name: &str) {
@@ -117,26 +27,6 @@ pub fn run_case(kiln: &str, name: &str) {
     };
     let failed: Vec<_> = variants.iter().filter(fails).collect();
     assert!(failed.is_empty(), "{name} failed for {failed:?}");
-}
-
-/// A case's variants, moved to another family of toolchains.
-pub fn variants_on(name: &str, family: Family) -> Vec<String> {
-    let (directives, mut variants) = (directives(name), Vec::new());
-    for variant in &directives.variants {
-        let mut words = variant.split_whitespace();
-        let toolchain = Toolchain::named(words.next().expect("a toolchain")).moved_to(family);
-        // AMD's layout has one method.
-        let applies =
-            |word: &&str| *word != ONE_PARTITION && !(toolchain.is_rocm && word.starts_with("KILN_METHOD="));
-        let needs_one = directives.identical || variant.contains(ONE_PARTITION);
-        let has_partitions = toolchain.model == Model::Hip && matches!(toolchain.release, 21 | 22);
-        let words = words.filter(applies).chain((has_partitions && needs_one).then_some(ONE_PARTITION));
-        let moved = words.fold(toolchain.to_string(), |text, word| text + " " + word);
-        if !variants.contains(&moved) {
-            variants.push(moved);
-        }
-    }
-    variants
 }
 
 pub enum Outcome {

@@ -24,6 +24,9 @@ pub struct TargetRules {
     pub internalises_hidden: bool,
     /// There is no `.init_array`: the back end exports a variable named after each constructor.
     pub names_constructors: bool,
+    /// The optimiser turns a table of pointers to constants into offsets from itself, if it has one use, and
+    /// the back end then crashes. A unit may hold only one of the table's uses.
+    pub spoils_pointer_tables: bool,
     /// The functions of the target's libraries that the optimiser may know by name.
     pub library_functions: Patterns,
     /// Functions that format text, and only read what their arguments point to. This holds of one

@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use self::Trait::{CodeObjectVersionIsAnOption, InfersLate, KeepsTypedPointers, Tested};
+use self::Trait::{CodeObjectVersionIsAnOption, InfersLate, KeepsTypedPointers, MakesRelativeTables, Tested};
 
 /// The first number of a version of LLVM.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -20,6 +20,8 @@ pub enum Trait {
     /// AMD's back end, and not the optimiser, lays out LDS and passes a kernel's needs along its calls. So
     /// there are no function units, and a work-group size that a function states is only an upper bound.
     InfersLate,
+    /// For NVIDIA, the optimiser makes tables that the back end can't print (llvm/llvm-project#159748).
+    MakesRelativeTables,
     /// `opt` and `llvm-link` keep typed pointers unless they are given `-opaque-pointers`.
     KeepsTypedPointers,
     /// The back end takes the code object's version from an option, and not from the module's flag.
@@ -35,9 +37,9 @@ const RELEASES: &[(u32, &[Trait])] = &[
     // ROCm 6.2 and 6.3
     (18, &[Tested, InfersLate]),
     // ROCm 6.4
-    (19, &[Tested]),
+    (19, &[Tested, MakesRelativeTables]),
     // ROCm 7
-    (20, &[Tested]),
+    (20, &[Tested, MakesRelativeTables]),
     (21, &[Tested]),
     (22, &[Tested]),
 ];

@@ -35,6 +35,7 @@ pub const RULES: TargetRules = TargetRules {
     exports_functions: true,
     internalises_hidden: false,
     names_constructors: false,
+    spoils_pointer_tables: false,
     library_functions: &["__ockl_*", "__ocml_*"],
     // AMDGPUPrintfRuntimeBinding.cpp
     formatting_functions: &["printf"],

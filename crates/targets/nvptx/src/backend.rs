@@ -2,14 +2,14 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use kiln_job::{Content, Job, Method, Tool};
+use kiln_job::{Content, Job, Method, Tool, Trait};
 use kiln_link::{DeviceLink, Linker, Passes, Product, Recipe};
 use kiln_pipeline::{Backend, SplitError, Units, Way};
 use kiln_plan::TargetRules;
 use kiln_reason::{Detours, Reason};
 
 use crate::jobs;
-use crate::rules::RULES;
+use crate::rules::{EARLY_RULES, RULES};
 
 pub struct Nvptx;
 
@@ -19,8 +19,8 @@ impl Backend for Nvptx {
         link.command.linker() == Linker::NvlinkWrapper && link.target.triple.starts_with("nvptx")
     }
 
-    fn rules(&self, _: &DeviceLink) -> &'static TargetRules {
-        &RULES
+    fn rules(&self, link: &DeviceLink) -> &'static TargetRules {
+        if link.release_has(Trait::MakesRelativeTables) { &EARLY_RULES } else { &RULES }
     }
 
     fn known_warnings(&self) -> &'static [&'static str] {

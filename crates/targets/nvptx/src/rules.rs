@@ -2,6 +2,9 @@
 
 use kiln_plan::{KnownWords, TargetRules};
 
+/// For a release that [makes relative tables](kiln_job::Trait::MakesRelativeTables).
+pub const EARLY_RULES: TargetRules = TargetRules { spoils_pointer_tables: true, ..RULES };
+
 pub const RULES: TargetRules = TargetRules {
     lds_address_space: 3,
     lds_size_attribute: None,
@@ -14,6 +17,7 @@ pub const RULES: TargetRules = TargetRules {
     internalises_hidden: true,
     // llvm/lib/Target/NVPTX/NVPTXCtorDtorLowering.cpp
     names_constructors: true,
+    spoils_pointer_tables: false,
     library_functions: &["__nv*"],
     formatting_functions: &["vprintf"],
     numbered_printf: None,

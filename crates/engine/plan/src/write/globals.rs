@@ -134,6 +134,19 @@ impl Writer<'_> {
         }
     }
 
+    /// The address space of a table that needs a second use, lest the optimiser spoil it.
+    fn table_to_shield(&self, id: SymbolId) -> Option<u32> {
+        let program = &self.plan.program;
+        let table = program.global(id).variable().filter(|_| program.rules.spoils_pointer_tables)?;
+        let is_constant = |entry| program.global(entry).variable().is_some_and(|variable| variable.constant);
+        let mut entries = program.references(id).map(|(entry, _)| entry).peekable();
+        (table.value_type.text().ends_with(" x ptr]")
+            && entries.peek().is_some()
+            && entries.all(is_constant)
+            && table.constant)
+            .then_some(table.address_space)
+    }
+
     /// Keeps what the inputs keep, and what other units need. Some versions of the back end drop
     /// all else that the module doesn't use, as they do in the stock link.
     pub(super) fn write_used_lists(&self, sink: &mut Sink<'_>, ghosts: Vec<String>) {
@@ -156,12 +169,14 @@ impl Writer<'_> {
                 "llvm.compiler.used"
             };
             if is_needed || facts.is_listed {
-                lists.entry(list).or_default().push(
-                    match variable.map_or(0, |variable| variable.address_space) {
-                        0 => format!("ptr {name}"),
-                        space => format!("ptr addrspacecast (ptr addrspace({space}) {name} to ptr)"),
-                    },
-                );
+                let space = variable.map_or(0, |variable| variable.address_space);
+                lists.entry(list).or_default().push(flat_pointer(name, space));
+            }
+        }
+        for (&(id, form), name) in self.members.iter().zip(&self.names) {
+            if let Some(space) = self.table_to_shield(id).filter(|_| matches!(form, Form::Home | Form::Copy))
+            {
+                lists.entry("llvm.compiler.used").or_default().push(flat_pointer(name, space));
             }
         }
         // The pointers to them may be in other units, and being in `llvm.used` is not enough for
@@ -203,4 +218,11 @@ impl Writer<'_> {
 
 fn unemitted_array(pointers: &[String]) -> String {
     format!("[{} x ptr] [{}], section \"llvm.metadata\"", pointers.len(), pointers.join(", "))
+}
+
+fn flat_pointer(name: &str, address_space: u32) -> String {
+    match address_space {
+        0 => format!("ptr {name}"),
+        space => format!("ptr addrspacecast (ptr addrspace({space}) {name} to ptr)"),
+    }
 }

@@ -13,6 +13,7 @@ pub const TOY: TargetRules = TargetRules {
     exports_functions: true,
     internalises_hidden: false,
     names_constructors: false,
+    spoils_pointer_tables: false,
     library_functions: &["__toy_*"],
     formatting_functions: &["say"],
     numbered_printf: Some(NumberedPrintf {
