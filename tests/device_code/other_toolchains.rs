@@ -10,7 +10,8 @@ fn check(toolchain: &str, more: &[(&str, &str)]) {
     for (name, variant) in usual.into_iter().chain(more.iter().map(|&(name, variant)| (name, variant.into())))
     {
         match try_variant(env!("CARGO_BIN_EXE_kiln"), name, &variant) {
-            Outcome::Passed { route } => assert_eq!(route, "split"),
+            // The case has checked its own route.
+            Outcome::Passed { .. } => {}
             Outcome::StockFails(said) => panic!("{name}: {variant}: {said}"),
             Outcome::Failed => panic!("{name} failed for {variant}"),
         }

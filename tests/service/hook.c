@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 static const char *order(const char *verb, const char *whom) {
@@ -15,7 +16,9 @@ static const char *order(const char *verb, const char *whom) {
   return access(path, F_OK) == 0 ? path : NULL;
 }
 
-__attribute__((constructor)) static void obey(void) {
+__attribute__((constructor)) static void obey(int count, char **words) {
+  // The client asks this before there is any job.
+  if (count == 2 && !strcmp(words[1], "--version")) return;
   const char *name = program_invocation_short_name, *library = order("load", name);
   char pid[16];
   snprintf(pid, sizeof pid, "%d", getpid());

@@ -7,7 +7,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use self::Trait::{CodeObjectVersionIsAnOption, InfersLate, KeepsTypedPointers, MakesRelativeTables, Tested};
+use self::Trait::{
+    CodeObjectVersionIsAnOption, ForgetsKernelId, InfersLate, KeepsTypedPointers, MakesRelativeTables, Tested,
+};
 
 /// The first number of a version of LLVM.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -20,6 +22,9 @@ pub enum Trait {
     /// AMD's back end, and not the optimiser, lays out LDS and passes a kernel's needs along its calls. So
     /// there are no function units, and a work-group size that a function states is only an upper bound.
     InfersLate,
+    /// AMD's back end finds a callee's dynamic LDS by the kernel's ID, but has the kernel pass one only if
+    /// static LDS needs it too. That may be so in the whole program, and not in a unit.
+    ForgetsKernelId,
     /// For NVIDIA, the optimiser makes tables that the back end can't print (llvm/llvm-project#159748).
     MakesRelativeTables,
     /// `opt` and `llvm-link` keep typed pointers unless they are given `-opaque-pointers`.
@@ -37,7 +42,7 @@ const RELEASES: &[(u32, &[Trait])] = &[
     // ROCm 6.2 and 6.3
     (18, &[Tested, InfersLate]),
     // ROCm 6.4
-    (19, &[Tested, MakesRelativeTables]),
+    (19, &[Tested, MakesRelativeTables, ForgetsKernelId]),
     // ROCm 7
     (20, &[Tested, MakesRelativeTables]),
     (21, &[Tested]),

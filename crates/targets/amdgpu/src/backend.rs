@@ -12,6 +12,7 @@ use kiln_reason::{Detours, GivenUp, Reason};
 use crate::function_units::FunctionUnits;
 use crate::jobs::{self, Lowerer, Stage};
 use crate::join::{UnitObject, join};
+use crate::kernel_id;
 use crate::rules::{LATE_RULES, RULES};
 
 pub struct Amdgpu;
@@ -100,7 +101,12 @@ async fn lower(
     if keep_unused && lowerer.method == Method::Programs {
         units.linking.require_tools(&[Tool::Opt])?;
     }
-    let success = units.run(unit, &lowerer.lower(Stage::Whole { keep_unused }, units.text(unit))).await?;
+    let text = if kernel_id::must_be_passed(units, unit) {
+        units.edited_text(unit, "kernel ID", kernel_id::pass)
+    } else {
+        units.text(unit)
+    };
+    let success = units.run(unit, &lowerer.lower(Stage::Whole { keep_unused }, text)).await?;
     let has_callers_elsewhere = matches!(planned.kind, UnitKind::Exports { are_all_called: true });
     units.warn(unit, &jobs::warnings(&success.diagnostics, has_callers_elsewhere)?);
     units.linking.output(&success).await

@@ -18,6 +18,7 @@ use tokio::sync::OnceCell;
 
 use crate::functions::{self, Calibration, CalleesLds, Inferred, Interface, Survivors, Usage};
 use crate::jobs::{self, Lowerer, Stage};
+use crate::kernel_id;
 
 async fn calibrate(units: &Units<'_>, lowerer: Lowerer<'_>) -> Result<Calibration, SplitError> {
     let trial = Content::in_memory(Calibration::trial(&units.plan.preamble()).into());
@@ -98,9 +99,12 @@ impl<'a> FunctionUnits<'a> {
         if let Some((_, header)) = &header {
             appendix += &functions::probes(planned, header)?;
         }
-        let description = format!("{inferred:?}{appendix}");
-        let text =
-            units.edited_text(unit, &description, move |text| Inferred::apply(&inferred, &text) + &appendix);
+        let passes_id = kernel_id::must_be_passed(units, unit);
+        let description = format!("{inferred:?}{appendix}{}", if passes_id { "kernel ID" } else { "" });
+        let text = units.edited_text(unit, &description, move |text| {
+            let text = if passes_id { kernel_id::pass(text) } else { text };
+            Inferred::apply(&inferred, &text) + &appendix
+        });
         let success = units.run(unit, &self.lowerer.lower(Stage::Optimise, text)).await?;
         units.warn(unit, &jobs::warnings(&success.diagnostics, false)?);
         let text = success.outputs[0];

@@ -12,6 +12,7 @@ mod function_units;
 pub mod functions;
 mod jobs;
 mod join;
+mod kernel_id;
 mod note;
 mod processor;
 mod rules;

@@ -26,6 +26,8 @@ pub struct UnitSource {
     pub instructions: u64,
     /// Whether it has internal functions that nothing calls yet, and the optimiser may.
     pub has_spare_functions: bool,
+    /// Whether it has a function, other than a kernel, that names dynamic LDS.
+    pub has_callee_with_dynamic_lds: bool,
     /// The function units that it refers to.
     pub callees: Vec<Callee>,
     /// The LDS variables that it names, where the planner lays those out.
@@ -69,7 +71,19 @@ impl Plan {
             let name = name.trim_matches(['@', '"']).to_owned();
             Some(LdsVariable { name, number: id.0, size: lds::layout(&self.program, id)?.size })
         });
+        let program = &self.program;
+        let is_dynamic_lds = |id: SymbolId| {
+            let space = program.global(id).variable().map(|variable| variable.address_space);
+            space == Some(program.rules.lds_address_space) && !program.symbols[id].is_defined
+        };
+        let has_callee_with_dynamic_lds = writer.members.iter().any(|&(id, _)| is_dynamic_lds(id))
+            && writer.members.iter().any(|&(id, form)| {
+                form.has_contents()
+                    && !program.is_kernel(id)
+                    && program.references(id).any(|(used, _)| is_dynamic_lds(used))
+            });
         UnitSource {
+            has_callee_with_dynamic_lds,
             lds: lds.collect(),
             fingerprint: Digest::of(writer.write(Mode::Fingerprint).as_bytes()),
             renaming,
