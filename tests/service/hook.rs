@@ -83,7 +83,7 @@ impl Gate {
     /// The processes that wait at it.
     pub fn waiting(&self) -> Vec<u32> {
         let linker = format!("{}/ld.lld\0", self.bin.display());
-        processes(|command| command.starts_with(&linker))
+        processes(|command| command.strip_prefix(&linker).is_some_and(|words| words != "--version\0"))
     }
 
     #[track_caller]
