@@ -9,8 +9,10 @@ use crate::normal::Normaliser;
 use crate::run::{Bench, Outcome};
 use crate::shapes::Files;
 
-/// How often the stock link runs again, before a difference is believed.
+/// How often the stock link runs again, to show what it does not keep the same.
 const CONTROLS: usize = 2;
+/// And how often before a difference is believed: some links choose among a few outputs, one of them mostly.
+const LAST_CONTROLS: usize = 20;
 
 pub struct Verdict {
     /// kiln's route, `failed` if the stock link fails, or `endless` if that runs out of time.
@@ -42,6 +44,7 @@ impl<'a> Judge<'a> {
             return verdict;
         }
         let controls = LazyCell::new(|| [(); CONTROLS].map(|()| self.bench.stock(inputs, &line)));
+        let last_controls = LazyCell::new(|| [(); LAST_CONTROLS].map(|()| self.bench.stock(inputs, &line)));
         for _ in 0..if draw.is_repeated { 2 } else { 1 } {
             let (ours, report) = self.bench.kiln(inputs, &line);
             let (route, reason) =
@@ -53,7 +56,9 @@ impl<'a> Judge<'a> {
                 controls: &|| &controls[..],
                 is_split: route == "split",
             };
-            let difference = comparison.difference().err();
+            let difference = (comparison.difference())
+                .or_else(|_| Comparison { controls: &|| &last_controls[..], ..comparison }.difference())
+                .err();
             verdict = Verdict {
                 class: if stock.status.success() { route } else { "failed".into() },
                 reason,
