@@ -72,7 +72,7 @@ impl Case {
     fn uncompiled(mut sandbox: Sandbox, name: &str, variant: &str) -> Self {
         let mut words = variant.split_whitespace();
         let toolchain = Toolchain::named(words.next().expect("a toolchain"));
-        let directives = directives(name).on(toolchain.release);
+        let directives = directives(name).on(toolchain);
         let mut compiler = toolchain.compiler();
         let (flags, words): (Vec<_>, Vec<_>) = words.partition(|word| word.starts_with('-'));
         let (variables, targets): (Vec<_>, Vec<_>) = words.into_iter().partition(|word| word.contains('='));

@@ -34,14 +34,32 @@ pub struct Directives {
     pub counts_function_units: bool,
     pub results: BTreeMap<String, Vec<i32>>,
     pub edit: Vec<Edit>,
+    /// By toolchain.
+    except: BTreeMap<String, Exception>,
+}
+
+/// What one toolchain's report must say, in place of the case's own keys.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Exception {
+    min_units: u32,
+    /// The reason of a link that goes `whole` and uncached, where edits have nothing to show.
+    left_to_stock: Option<String>,
 }
 
 impl Directives {
-    pub fn on(mut self, release: u32) -> Self {
+    pub fn on(mut self, toolchain: Toolchain) -> Self {
+        let release = toolchain.release;
         self.identical &= !self.differs_on.contains(&release);
         if self.counts_function_units && release < FIRST_WITH_FUNCTION_UNITS {
             (self.min_units, self.reason) = (2, String::new());
             self.edit.iter_mut().for_each(|edit| edit.lowered = [1, u32::MAX]);
+        }
+        if let Some(Exception { min_units, left_to_stock }) = self.except.remove(&toolchain.to_string()) {
+            self.min_units = min_units;
+            if let Some(reason) = left_to_stock {
+                (self.route, self.reason, self.edit) = ("whole".into(), reason, Vec::new());
+            }
         }
         self
     }
@@ -65,6 +83,7 @@ impl Default for Directives {
             counts_function_units: false,
             results: BTreeMap::new(),
             edit: Vec::new(),
+            except: BTreeMap::new(),
         }
     }
 }
