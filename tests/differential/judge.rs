@@ -9,10 +9,12 @@ use crate::normal::Normaliser;
 use crate::run::{Bench, Outcome};
 use crate::shapes::Files;
 
-/// How often the stock link runs again, to show what it does not keep the same.
-const CONTROLS: usize = 2;
-/// And how often before a difference is believed: some links choose among a few outputs, one of them mostly.
-const LAST_CONTROLS: usize = 20;
+/// How often the stock link runs again before a difference is believed: some links choose among a few
+/// outputs, one of them mostly.
+const CONTROLS: usize = 20;
+
+/// Another run of the stock link, made when it is first looked at.
+type Control<'a> = LazyCell<Outcome, &'a dyn Fn() -> Outcome>;
 
 pub struct Verdict {
     /// kiln's route, `failed` if the stock link fails, or `endless` if that runs out of time.
@@ -43,8 +45,8 @@ impl<'a> Judge<'a> {
         if stock.ran_out_of_time() {
             return verdict;
         }
-        let controls = LazyCell::new(|| [(); CONTROLS].map(|()| self.bench.stock(inputs, &line)));
-        let last_controls = LazyCell::new(|| [(); LAST_CONTROLS].map(|()| self.bench.stock(inputs, &line)));
+        let run_stock = || self.bench.stock(inputs, &line);
+        let controls = [(); CONTROLS].map(|()| Control::new(&run_stock));
         for _ in 0..if draw.is_repeated { 2 } else { 1 } {
             let (ours, report) = self.bench.kiln(inputs, &line);
             let (route, reason) =
@@ -53,12 +55,10 @@ impl<'a> Judge<'a> {
                 judge: self,
                 stock: &stock,
                 ours: &ours,
-                controls: &|| &controls[..],
+                controls: &controls,
                 is_split: route == "split",
             };
-            let difference = (comparison.difference())
-                .or_else(|_| Comparison { controls: &|| &last_controls[..], ..comparison }.difference())
-                .err();
+            let difference = comparison.difference().err();
             verdict = Verdict {
                 class: if stock.status.success() { route } else { "failed".into() },
                 reason,
@@ -72,21 +72,19 @@ impl<'a> Judge<'a> {
     }
 }
 
-struct Comparison<'a> {
+struct Comparison<'a, 'run> {
     judge: &'a Judge<'a>,
     stock: &'a Outcome,
     ours: &'a Outcome,
     /// More runs of the stock link, which show what it does not keep the same.
-    controls: &'a dyn Fn() -> &'a [Outcome],
+    controls: &'a [Control<'run>],
     is_split: bool,
 }
 
-impl Comparison<'_> {
+impl Comparison<'_, '_> {
     fn difference(&self) -> Result<(), Difference> {
         let Self { stock, ours, .. } = self;
-        if stock.status != ours.status
-            && (self.controls)().iter().all(|control| control.status == stock.status)
-        {
+        if stock.status != ours.status && self.controls.iter().all(|control| control.status == stock.status) {
             let messages = first_difference(
                 &self.judge.normaliser.text(&stock.stderr),
                 &self.judge.normaliser.text(&ours.stderr),
@@ -139,7 +137,7 @@ impl Comparison<'_> {
         }
         let differs = |detail| Err(Difference { part: part.into(), detail });
         let is_steady = |view: &dyn Fn(&[u8]) -> Vec<u8>| {
-            (self.controls)().iter().all(|control| view(&select(control)) == view(&stock))
+            self.controls.iter().all(|control| view(&select(control)) == view(&stock))
         };
         if stock.contains(&0) {
             if !self.is_split && is_steady(&<[u8]>::to_vec) {
