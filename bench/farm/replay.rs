@@ -239,6 +239,7 @@ mod tests {
             after,
         };
         TargetReport {
+            source: None,
             route: Route::Split,
             detours: Default::default(),
             units: 0,

@@ -34,7 +34,27 @@ pub fn link(session: &Session, clang: &Path, candidate: &Candidate) -> Result<Fo
         None => question.ask(|| HeadStart::take(session, question.last_answer()?))?,
     };
     let Some(plan) = plan else { return Ok(Followed::No) };
-    let followed = match follow(session, &candidate.line, &plan, head_start) {
+    to_the_end(session, &candidate.line, &plan, head_start)
+}
+
+/// Goes on from a compile, whose steps have made `files`.
+pub fn after_compile(
+    session: &Session,
+    driver: &CommandLine,
+    plan: &DriverPlan,
+    files: Files,
+) -> Result<Followed> {
+    let start = HeadStart { steps: Vec::new(), files, links: Ok(DeviceLinks::Answered(Vec::new())) };
+    to_the_end(session, driver, plan, Some(start))
+}
+
+fn to_the_end(
+    session: &Session,
+    driver: &CommandLine,
+    plan: &DriverPlan,
+    start: Option<HeadStart>,
+) -> Result<Followed> {
+    let followed = match follow(session, driver, plan, start) {
         Err(error) if error.is::<NoisyStep>() => Followed::No,
         followed => followed?,
     };

@@ -4,14 +4,20 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use kiln_command::{Candidate, CommandLine, Outer, Triage, plan_shows_everything, programs_named, triage};
+use kiln_command::{
+    Candidate, CommandLine, Compile, CompileTriage, Outer, Triage, may_compile, plan_shows_everything,
+    programs_named, triage, triage_compile,
+};
+use kiln_config::Config;
 use kiln_process::{self as process, Exit};
 use kiln_reason::Reason;
 
+use crate::compile::{self, Compiled};
 use crate::dependency_file::DependencyFile;
 use crate::follow::{self, Followed};
 use crate::session::{self, Session};
 use crate::stand_in::{self, Role, StandIns};
+use crate::wrapped;
 
 pub fn run(original: &CommandLine) -> ExitCode {
     if let Some(role) = Role::named(original.name())
@@ -23,6 +29,50 @@ pub fn run(original: &CommandLine) -> ExitCode {
         // An outer kiln has this command already.
         return process::exec(&mut original.command());
     }
+    let config =
+        may_compile(original).then(Config::load).and_then(Result::ok).filter(|config| config.compiles);
+    match config.map(|config| (triage_compile(original), config)) {
+        Some((CompileTriage::Compile(command), _)) => {
+            session::attempt(&command.output, &mut original.command(), |session| {
+                compile(session, original, &command)
+            })
+        }
+        Some((CompileTriage::Wrapper, config)) => match wrapped::run(original, Some(&config)) {
+            Ok((exit, entries)) => session::end_wrapper(exit, &entries),
+            Err(_) => take_link(original),
+        },
+        Some((CompileTriage::NoCompile, _)) | None => take_link(original),
+    }
+}
+
+fn compile(session: &Session, original: &CommandLine, command: &Compile) -> Result<Exit> {
+    if !command.links {
+        session.only_compiles();
+    }
+    let compiled = compile::run(session, original, command);
+    process::end_children();
+    let candidate =
+        || Ok::<_, anyhow::Error>(if let Triage::Link(link) = triage(original)? { Some(link) } else { None });
+    match (compiled?, candidate()?) {
+        (Compiled::ToTheEnd(exit), _) => Ok(exit),
+        (Compiled::UpToTheLink(plan, files), candidate) => {
+            let followed = follow::after_compile(session, &command.line, &plan, files)?;
+            end_link(session, original, &command.line, candidate.as_ref(), followed)
+        }
+        (Compiled::No(_), Some(candidate)) => link(session, original, &candidate),
+        (Compiled::No(reason), None) => {
+            session.left_command(reason);
+            process::run(&mut original.command())
+        }
+        (Compiled::ToAFailure(error), _) => {
+            session.forget_targets();
+            let exit = process::run(&mut original.command())?;
+            Ok(if exit.failed() { exit } else { session.missed(Reason::FailedOnlyInKiln { error }) })
+        }
+    }
+}
+
+fn take_link(original: &CommandLine) -> ExitCode {
     match triage(original) {
         Ok(Triage::NoLink) => session::pass_through(&mut original.command(), Reason::LinksNothing, None),
         Ok(Triage::OtherLink(why, output)) => {
@@ -41,13 +91,24 @@ pub fn run(original: &CommandLine) -> ExitCode {
 }
 
 fn link(session: &Session, original: &CommandLine, candidate: &Candidate) -> Result<Exit> {
-    let line = candidate.line.with_linker_words()?;
     let is_plain_link =
         !candidate.compiles && !candidate.direct && plan_shows_everything(&candidate.line.arguments);
     let followed = match &candidate.clang {
         Some(clang) if is_plain_link => follow::link(session, clang, candidate)?,
         _ => Followed::No,
     };
+    end_link(session, original, &candidate.line, Some(candidate), followed)
+}
+
+/// `line` is the original with its response files read. There is no `candidate` if it has no device link.
+fn end_link(
+    session: &Session,
+    original: &CommandLine,
+    line: &CommandLine,
+    candidate: Option<&Candidate>,
+    followed: Followed,
+) -> Result<Exit> {
+    let line = line.with_linker_words()?;
     if !matches!(followed, Followed::ToTheEnd(_)) {
         session.forget_held();
     }
@@ -64,8 +125,9 @@ fn link(session: &Session, original: &CommandLine, candidate: &Candidate) -> Res
             StandIns::new(Role::OF_OFFLOADING)?.run_foreseeing(session, &mut original.command(), undone)?
         }
         Followed::No => {
-            let roles = if candidate.direct { Role::OF_DIRECT_LINKS } else { Role::OF_OFFLOADING };
-            StandIns::new(roles)?.run(session, &mut original.command(), candidate.certain)?
+            let (direct, certain) = candidate.map(|link| (link.direct, link.certain)).unwrap_or_default();
+            let roles = if direct { Role::OF_DIRECT_LINKS } else { Role::OF_OFFLOADING };
+            StandIns::new(roles)?.run(session, &mut original.command(), certain)?
         }
     };
     if !exit.failed()

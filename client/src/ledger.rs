@@ -17,6 +17,7 @@ const FILE: &str = "ledger";
 
 #[derive(Serialize, Deserialize)]
 pub struct Entry {
+    only_compiles: bool,
     route: Route,
     reason: Option<Reason>,
     failed: bool,
@@ -29,6 +30,8 @@ impl Entry {
     pub fn of(record: &LinkRecord) -> Self {
         let reports = || record.targets.iter().map(|(_, report)| report);
         Self {
+            only_compiles: record.only_compiles
+                || reports().map(|report| report.source.is_some()).min() == Some(true),
             route: record.route,
             reason: record.detours.last().cloned(),
             failed: record.failed,
@@ -36,6 +39,11 @@ impl Entry {
             lowered: reports().map(|report| report.lowered).sum(),
             time_saved: reports().map(|report| report.time_saved).sum(),
         }
+    }
+
+    /// Whether the command had device code for kiln.
+    pub fn is_served(&self) -> bool {
+        self.route != Route::Passthrough
     }
 
     /// Adds it to the ledger of the build that this command is part of, if any. No command fails for that.
@@ -54,29 +62,39 @@ pub fn read(folder: &Path) -> Vec<Entry> {
 }
 
 pub fn summary(entries: &[Entry]) -> String {
-    let links: Vec<_> = entries.iter().filter(|entry| entry.route != Route::Passthrough).collect();
+    let links: Vec<_> = entries.iter().filter(|entry| entry.is_served()).collect();
     if links.is_empty() {
         return format!("saw no device link: {}", why_no_link(entries));
     }
-    let mut routes = BTreeMap::new();
-    for link in &links {
-        *routes.entry((link.failed, Some(link.route).filter(|_| !link.failed))).or_insert(0) += 1;
-    }
-    let routes = routes.iter().map(|((_, route), number)| match route {
-        Some(route) => format!("{number} {route}"),
-        None => format!("{number} failed"),
+    let kinds = [(true, "compile", "compiles"), (false, "device link", "device links")];
+    let kinds = kinds.into_iter().filter_map(|(only_compiles, one, many)| {
+        let entries: Vec<_> =
+            links.iter().copied().filter(|entry| entry.only_compiles == only_compiles).collect();
+        (!entries.is_empty())
+            .then(|| format!("{} ({})", count(entries.len() as u64, one, many), routes(&entries)))
     });
     let done = || links.iter().filter(|link| !link.failed);
     let plainer = done().filter(|link| link.route != Route::Split).find_map(|link| link.reason.as_ref());
     format!(
-        "{} ({}), {} of {} lowered, {} saved{}",
-        count(links.len() as u64, "device link", "device links"),
-        routes.collect::<Vec<_>>().join(", "),
+        "{}, {} of {} lowered, {} saved{}",
+        kinds.collect::<Vec<_>>().join(", "),
         done().map(|link| u64::from(link.lowered)).sum::<u64>(),
         count(done().map(|link| u64::from(link.units)).sum::<u64>(), "unit", "units"),
         text::duration(done().map(|link| link.time_saved).sum()),
         plainer.map(|reason| format!("; not split: {:.200}", text::reason(reason))).unwrap_or_default(),
     )
+}
+
+fn routes(entries: &[&Entry]) -> String {
+    let mut routes = BTreeMap::new();
+    for entry in entries {
+        *routes.entry((entry.failed, Some(entry.route).filter(|_| !entry.failed))).or_insert(0) += 1;
+    }
+    let routes = routes.iter().map(|((_, route), number)| match route {
+        Some(route) => format!("{number} {route}"),
+        None => format!("{number} failed"),
+    });
+    routes.collect::<Vec<_>>().join(", ")
 }
 
 fn why_no_link(entries: &[Entry]) -> &'static str {
@@ -89,7 +107,8 @@ fn why_no_link(entries: &[Entry]) -> &'static str {
     } else if has(|reason| matches!(reason, Reason::NoBitcode)) {
         "the objects hold finished code. For NVIDIA, compile with -foffload-lto"
     } else if has(|reason| !matches!(reason, Reason::LinksNothing)) {
-        "no link had relocatable device code, which needs -fgpu-rdc or OpenMP offload"
+        "no link had relocatable device code, which needs -fgpu-rdc or OpenMP offload. With KILN_COMPILES=1 \
+         kiln cuts the compiles"
     } else {
         "the compiler ran, but linked nothing. The build may have stopped early, make only objects and \
          archives, or link with another compiler"

@@ -3,11 +3,11 @@
 //! | module | job |
 //! | --- | --- |
 //! | `cli` | the subcommands |
-//! | `intercept` | takes a command that can hold a device link by the best way in |
-//! | `follow` | does the steps of the driver's plan without the driver |
+//! | `intercept` | takes a command that can hold a device link or compile by the best way in |
+//! | `follow`, `compile` | do the steps of a link's or a compile's plan without the driver |
 //! | `stand_in` | lets the driver run, with kiln in the place of the device linker |
 //! | `session` | talks to the daemon, falls back if kiln fails, and accounts for the command |
-//! | `ledger` | sums up the commands of a wrapped build |
+//! | `wrapped`, `ledger` | run a build with kiln before its compilers, and sum up its commands |
 //!
 //! # Invariants
 //!
@@ -16,14 +16,17 @@
 //!   user's environment. What a job says of a failed link is never shown.
 
 mod cli;
+mod compile;
 mod dependency_file;
 mod device_links;
 mod follow;
 mod intercept;
+mod kernels;
 mod ledger;
 mod session;
 mod stand_in;
 mod text;
+mod wrapped;
 
 use std::env;
 use std::process::ExitCode;

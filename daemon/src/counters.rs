@@ -34,19 +34,25 @@ impl Counters {
     pub fn add_link(&self, record: &v1::LinkRecord) {
         let totals = &mut *lock(&self.totals);
         let detours = || decode_detours(record.detours.clone(), record.reason.clone());
-        totals.links += 1;
-        totals.links_failed += u64::from(record.failed);
-        match record.route() {
-            v1::Route::Split => totals.links_split += 1,
-            v1::Route::Whole => {
-                totals.links_whole += 1;
-                totals.count_reason(record.route(), &detours());
-            }
-            v1::Route::Fallback => {
-                totals.links_fallback += 1;
-                totals.count_reason(record.route(), &detours());
-            }
-            v1::Route::Passthrough | v1::Route::Unspecified => {}
+        let reports = || record.targets.iter().filter_map(|target| target.report.as_ref());
+        let has_compile = record.only_compiles || reports().any(|report| report.source.is_some());
+        let has_link =
+            !has_compile || (!record.only_compiles && reports().any(|report| report.source.is_none()));
+        let (links, compiles) = (u64::from(has_link), u64::from(has_compile));
+        totals.links += links;
+        totals.compiles += compiles;
+        totals.links_failed += u64::from(record.failed && has_link);
+        let by_route = match record.route() {
+            v1::Route::Split => Some((&mut totals.links_split, &mut totals.compiles_split)),
+            v1::Route::Whole => Some((&mut totals.links_whole, &mut totals.compiles_whole)),
+            v1::Route::Fallback => Some((&mut totals.links_fallback, &mut totals.compiles_fallback)),
+            v1::Route::Passthrough | v1::Route::Unspecified => None,
+        };
+        if let Some((of_links, of_compiles)) = by_route {
+            (*of_links, *of_compiles) = (*of_links + links, *of_compiles + compiles);
+        }
+        if matches!(record.route(), v1::Route::Whole | v1::Route::Fallback) {
+            totals.count_reason(record.route(), &detours());
         }
         if let Some(found) = &record.verification {
             totals.links_compared += 1;
@@ -54,7 +60,7 @@ impl Counters {
             totals.kernels_identical += u64::from(found.identical);
             totals.kernels_worse += u64::from(found.worse);
         }
-        for report in record.targets.iter().filter_map(|target| target.report.as_ref()) {
+        for report in reports() {
             totals.units_lowered += u64::from(report.lowered);
             totals.units_reused += u64::from(report.units.saturating_sub(report.lowered));
             totals.time_saved = totals.time_saved.saturating_add(report.time_saved);

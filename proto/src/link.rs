@@ -3,7 +3,7 @@
 mod outcome;
 
 use kiln_job::{Method, Release};
-use kiln_link::{Argument, DeviceLink, File, LinkCommand, Linker, Split, Target, TargetId};
+use kiln_link::{Argument, CompileSteps, DeviceLink, File, LinkCommand, Linker, Split, Target, TargetId};
 use kiln_reason::Reason;
 
 use crate::job::{decode_identity, decode_tool, encode_programs};
@@ -93,6 +93,10 @@ impl From<&Argument> for v1::Argument {
                 Kind::FileOption(v1::FileOption { prefix: prefix.clone(), file: Some(file.into()) })
             }
             Argument::Input(file) => Kind::Input(file.into()),
+            Argument::Compile(steps) => {
+                let CompileSteps { compiler, assembler, keeps_assembly } = steps.clone();
+                Kind::Compile(v1::CompileSteps { compiler, assembler, keeps_assembly })
+            }
             Argument::Archive(members) => Kind::Archive(v1::Archive { members: encode_all(members) }),
         };
         Self { kind: Some(kind) }
@@ -109,6 +113,9 @@ impl TryFrom<v1::Argument> for Argument {
                 Self::FileOption { prefix: option.prefix, file: required(option.file, "file")?.try_into()? }
             }
             Kind::Input(file) => Self::Input(file.try_into()?),
+            Kind::Compile(v1::CompileSteps { compiler, assembler, keeps_assembly }) => {
+                Self::Compile(CompileSteps { compiler, assembler, keeps_assembly })
+            }
             Kind::Archive(archive) => Self::Archive(convert_all(archive.members)?),
         })
     }

@@ -11,7 +11,7 @@ use kiln_digest::{Digest, KEY_VERSION, KeyBuilder};
 use kiln_harness::{Line, llvm_tool, sandbox};
 use kiln_ir::Module;
 use kiln_job::{Content, Manifest, Method};
-use kiln_link::{Passes, Product, Recipe};
+use kiln_link::{Passes, Recipe};
 use kiln_plan::{InputModule, PlanSettings, TargetRules};
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
 
@@ -53,12 +53,12 @@ fn units(rules: &'static TargetRules, function_units: bool, edit: impl Fn(String
 
 fn jobs() -> Digest {
     let (toolchain, link) = (Manifest::default().into(), Recipe::for_link("gfx90a"));
-    let compile = Recipe { passes: Passes::PerModule, ..link.clone() };
-    let before_link = Recipe { passes: Passes::BeforeLink, product: Product::Bitcode, ..link.clone() };
+    let [compile, generate] =
+        [Passes::PerModule, Passes::None].map(|passes| Recipe { passes, ..link.clone() });
     let stages = [false, true]
         .map(|flag| [Stage::Whole { keep_unused: flag }, Stage::Generate { print_clobbers: flag }]);
     let mut all = KeyBuilder::new("pinned");
-    for recipe in [&link, &compile, &before_link] {
+    for recipe in [&link, &compile, &generate] {
         for method in [Method::Library, Method::Programs] {
             for stage in stages.into_iter().flatten().chain([Stage::Optimise]) {
                 let lowerer = Lowerer {

@@ -20,7 +20,9 @@ const OPTIONS: &str = "
     no-demangle lto-* no-lto-* thinlto-jobs disable-verify passes mcpu march mattr mtriple
     codegen-opt-level preserve-*-uselistorder arch feature gpu-name compile-only output-file opt-level
     generate-line-info lineinfo device-debug debug maxrregcount dont-merge-basicblocks return-at-end
-    suppress-stack-size-warning disable-warnings eh-frame-hdr ( ) x X melf64_amdgpu Bshareable";
+    suppress-stack-size-warning disable-warnings eh-frame-hdr ( ) x X melf64_amdgpu Bshareable
+    module-summary extensible-whole-program fmad dlcm dscm def-load-cache def-store-cache
+    allow-expensive-optimizations register-usage-level";
 
 /// What lld takes after `-plugin-opt=`, besides LLVM's options.
 const PLUGIN_OPTIONS: &str = "
@@ -32,7 +34,7 @@ const LLVM_OPTIONS: &str = "
     enable-* disable-* force-* misched* sgpr-regalloc vgpr-regalloc greedy-* structurizecfg-* simplifycfg-*
     instcombine-* licm-* loop-* lsr-* gvn-* sroa-* import-* internalize-public-api-list global-isel* mattr
     mcpu fp-contract function-sections data-sections generate-arange-section verify-* print-regusage
-    pass-remarks pass-remarks-missed pass-remarks-analysis";
+    passes pass-remarks pass-remarks-missed pass-remarks-analysis";
 
 /// A job's files must lie in its own folder, on any worker.
 pub fn check_names<'a>(mut names: impl Iterator<Item = &'a str>) -> Result<(), String> {

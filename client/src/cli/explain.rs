@@ -50,8 +50,9 @@ fn explain(out: &mut String, record: &LinkRecord, most: usize) -> fmt::Result {
         let (units, saved) = (count(report.units, "unit", "units"), duration(report.time_saved));
         writeln!(
             out,
-            "\n{}: {}, {units}, {} lowered, {reused} reused ({saved} saved)",
+            "\n{}{}: {}, {units}, {} lowered, {reused} reused ({saved} saved)",
             plain(&target.0),
+            report.source.iter().map(|source| format!(", compiling {}", plain(source))).collect::<String>(),
             report.route,
             report.lowered
         )?;
@@ -59,7 +60,7 @@ fn explain(out: &mut String, record: &LinkRecord, most: usize) -> fmt::Result {
             writeln!(out, "  because {}", text::detours(&report.detours))?;
         }
         if report.unit_reports.is_empty() && report.lowered == 0 && report.units > 0 {
-            writeln!(out, "  Nothing had changed: the whole link was in the cache.")?;
+            writeln!(out, "  Nothing had changed: the whole result was in the cache.")?;
         }
         causes(out, report, most)?;
         slowest(out, report, if most == SHOWN { SLOWEST } else { most })?;

@@ -13,7 +13,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, ValueHint};
 use kiln_config::Config;
 use kiln_connection::Connection;
@@ -22,6 +22,8 @@ pub use bitcode::clamp_link;
 
 use kiln_command::{CommandLine, Word};
 use kiln_process::say;
+
+use crate::kernels;
 
 /// Known without building the parser, which every command of a build would pay for.
 const SUBCOMMANDS: &[&str] = &[
@@ -80,7 +82,7 @@ enum Cli {
     },
     /// Show the kernels in a file, or what moved between two files
     Inspect(kiln_inspect::inspect::Args),
-    /// Link with and without kiln, and compare every kernel
+    /// Link or compile with and without kiln, and compare every kernel
     Verify(kiln_inspect::verify::Args),
     /// Link a small program with each toolchain, and try the cache, the farm and the remote cache
     Doctor {
@@ -146,7 +148,11 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
     match cli {
         Cli::Wrap { mut command } => return Ok(wrap::run(CommandLine::new(command.remove(0), command))),
         Cli::Inspect(arguments) => return kiln_inspect::inspect::run(&arguments),
-        Cli::Verify(arguments) => return kiln_inspect::verify::run(&arguments),
+        Cli::Verify(arguments) => {
+            let (program, words) = arguments.command.split_first().context("no command was given")?;
+            let line = CommandLine::new(program, words.into());
+            return kiln_inspect::verify::run(&arguments, |output| kernels::of_output(&line, output));
+        }
         Cli::Doctor { compiler } => return Ok(doctor::run(compiler.as_deref())),
         Cli::DeviceLink(arguments) => return Ok(bitcode::device_link(*arguments)),
         Cli::Patch(arguments) => return Ok(bitcode::status(kiln_bitcode::patch::run(arguments))),

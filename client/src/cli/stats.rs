@@ -51,6 +51,10 @@ fn to_json(stats: &StatsReply) -> serde_json::Value {
         "links_fallback": counters.links_fallback,
         "links_failed": counters.links_failed,
         "links_known": counters.links_known,
+        "compiles": counters.compiles,
+        "compiles_split": counters.compiles_split,
+        "compiles_whole": counters.compiles_whole,
+        "compiles_fallback": counters.compiles_fallback,
         "units_lowered": counters.units_lowered,
         "units_reused": counters.units_reused,
         "hit_rate": counters.hit_rate().unwrap_or_default(),
@@ -89,6 +93,15 @@ fn to_text(stats: &StatsReply) -> Result<String> {
         counters.links_split, counters.links_whole, counters.links_fallback
     );
     writeln!(out, "Links       {} ({routes}; {} failed)", counters.links, counters.links_failed)?;
+    if counters.compiles > 0 {
+        let (split, whole, fallback) =
+            (counters.compiles_split, counters.compiles_whole, counters.compiles_fallback);
+        writeln!(
+            out,
+            "Compiles    {} ({split} split, {whole} whole, {fallback} fallback)",
+            counters.compiles
+        )?;
+    }
     writeln!(out, "Units       {} reused, {} lowered", counters.units_reused, counters.units_lowered)?;
     writeln!(out, "Hit rate    {:.1}%", 100.0 * counters.hit_rate().unwrap_or_default())?;
     writeln!(out, "Time saved  {}", duration(Duration::from_micros(counters.time_saved)))?;

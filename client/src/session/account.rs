@@ -23,6 +23,7 @@ pub struct Account {
     /// The method that was asked for, for each target.
     pub methods: BTreeMap<TargetId, Method>,
     pub failed: bool,
+    pub only_compiles: bool,
     /// A stand-in has none.
     #[serde(skip)]
     pub verification: Option<Verification>,
@@ -37,6 +38,7 @@ impl Account {
             notes: Vec::new(),
             methods: BTreeMap::new(),
             failed: false,
+            only_compiles: false,
             verification: None,
         }
     }
@@ -56,7 +58,13 @@ impl Account {
         for timing in units.chain(&mut report.stages) {
             timing.start += delay;
         }
-        self.targets.push((target, report));
+        // The new driver's compile ends in a device link, of the same kernels.
+        let is_its_end =
+            |(id, _): &(TargetId, _)| self.only_compiles && report.source.is_none() && *id == target;
+        match self.targets.iter().position(is_its_end) {
+            Some(place) => self.targets[place].1 = self.targets[place].1.clone().followed_by(report),
+            None => self.targets.push((target, report)),
+        }
     }
 
     pub fn leave_in(&self, folder: &Path) {
@@ -99,6 +107,7 @@ impl Account {
             started: self.started,
             duration: self.started.elapsed().unwrap_or_default(),
             failed: self.failed,
+            only_compiles: self.only_compiles,
             verification: self.verification,
             targets: if route == Route::Fallback { Vec::new() } else { self.targets.clone() },
         }
@@ -109,6 +118,7 @@ impl Account {
 pub fn single_run(route: Route, detours: Detours) -> TargetReport {
     let units = u32::from(route == Route::Whole);
     TargetReport {
+        source: None,
         route,
         detours,
         units,

@@ -107,7 +107,7 @@ impl Session {
     }
 
     /// `links` has one for each request.
-    fn ask(&self, requests: &[LoadedLink], links: Vec<DeviceLink>) -> Result<Vec<Answer>> {
+    pub(super) fn ask(&self, requests: &[LoadedLink], links: Vec<DeviceLink>) -> Result<Vec<Answer>> {
         let (mut answers, mut links) = (Vec::new(), links.into_iter());
         for batch in requests.chunk_by(|one, other| one.toolchain.id() == other.toolchain.id()) {
             let contents = batch.iter().flat_map(|request| request.contents.clone()).collect();
@@ -137,7 +137,7 @@ impl Session {
             .map_err(|error| anyhow!("{error}"))
     }
 
-    fn device_link(&self, request: &LoadedLink, exact: bool) -> DeviceLink {
+    pub(super) fn device_link(&self, request: &LoadedLink, exact: bool) -> DeviceLink {
         let (toolchain, config) = (&request.toolchain, &self.config);
         DeviceLink {
             toolchain: toolchain.identity().clone(),

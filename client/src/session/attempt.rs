@@ -65,6 +65,14 @@ pub fn pass_through(command: &mut Command, reason: Reason, output: Option<&Path>
     process::exec(command)
 }
 
+/// Ends a wrapper round the compiler. The kiln before that compiler has reported, if it had anything to do.
+pub fn end_wrapper(exit: Exit, entries: &[Entry]) -> ExitCode {
+    if !entries.iter().any(Entry::is_served) {
+        report_without_settings(Route::Passthrough, Reason::NoDeviceCompile);
+    }
+    exit.imitate()
+}
+
 fn end(session: Session, exit: Exit) -> ExitCode {
     let exit = if exit.failed() { exit } else { session.check_output() };
     session.finish(exit);

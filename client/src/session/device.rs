@@ -24,16 +24,16 @@ pub enum Verdict {
 }
 
 pub struct Done {
-    target: TargetId,
-    asked: SystemTime,
-    linked: Box<Linked>,
-    code_object: Bytes,
+    pub(super) target: TargetId,
+    pub(super) asked: SystemTime,
+    pub(super) linked: Box<Linked>,
+    pub(super) code_object: Bytes,
 }
 
 /// A link that the daemon declined, or that failed there. The user's own command must do it.
 pub struct Undone {
-    target: TargetId,
-    detours: Detours,
+    pub(super) target: TargetId,
+    pub(super) detours: Detours,
     failure: Option<Box<LinkFailure>>,
 }
 

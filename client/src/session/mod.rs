@@ -4,6 +4,7 @@ mod account;
 mod ask;
 mod attempt;
 mod budgets;
+mod compiles;
 mod device;
 mod progress;
 mod report;
@@ -14,7 +15,7 @@ mod turn;
 mod verify;
 
 pub use ask::Answer;
-pub use attempt::{attempt, pass_through};
+pub use attempt::{attempt, end_wrapper, pass_through};
 pub use device::{Undone, Verdict};
 pub use state::{OFF_THE_RECORD, Session, full_path};
 pub use turn::make_stock_links_take_turns;

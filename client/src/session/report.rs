@@ -32,6 +32,8 @@ struct Report<'a> {
 #[derive(Serialize)]
 struct Target<'a> {
     target: &'a TargetId,
+    /// The file that was compiled. `None` for a link.
+    source: Option<&'a str>,
     #[serde(flatten)]
     summary: Summary<'a>,
     /// The mangled name of each lowered unit's first kernel or function.
@@ -86,6 +88,7 @@ fn method(target: &TargetId, report: &TargetReport, asked: Method) -> Method {
 pub fn json(record: &LinkRecord, account: &Account) -> Vec<u8> {
     let targets = record.targets.iter().map(|(target, report)| Target {
         target,
+        source: report.source.as_deref(),
         summary: Summary::of(report.route, &report.detours, &[report]),
         lowered_units: report
             .unit_reports

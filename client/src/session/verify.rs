@@ -16,6 +16,7 @@ use kiln_reason::Reason;
 use tempfile::TempDir;
 
 use super::state::{Session, full_path};
+use crate::kernels;
 use crate::text::{count, plain};
 
 const FAULTS_SHOWN: usize = 5;
@@ -38,6 +39,7 @@ impl Stamp {
 
 /// A copy of what the user's own command made.
 pub struct StockOutput {
+    line: CommandLine,
     path: PathBuf,
     /// Of the output, as that command left it.
     stamp: Option<Stamp>,
@@ -69,7 +71,7 @@ impl Session {
             let folder = process::temporary_folder()?;
             let path = folder.path().join("stock");
             fs::copy(self.output(), &path).context("cannot keep the stock link's output")?;
-            Ok(StockOutput { path, stamp, _folder: folder })
+            Ok(StockOutput { line, path, stamp, _folder: folder })
         };
         (self.config.verify && self.outer.is_none()).then(link)
     }
@@ -90,8 +92,7 @@ impl Session {
                 return Exit::SUCCESS;
             }
         };
-        let read =
-            |path: &Path| kiln_offload::map(path).with_context(|| format!("cannot read {}", path.display()));
+        let read = |path: &Path| kernels::of_output(&stock.line, path);
         let comparison = read(&stock.path).and_then(|stock| compare_files(&[stock], &[read(self.output())?]));
         match self.choose(comparison) {
             Choice::Ours => Exit::SUCCESS,

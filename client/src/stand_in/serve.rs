@@ -1,9 +1,8 @@
 //! Does the job of a device linker, or of one of the programs round it.
 
-use std::os::unix::fs::PermissionsExt;
+use std::env;
 use std::path::Path;
 use std::process::ExitCode;
-use std::{env, fs};
 
 use anyhow::{Context, Result};
 use kiln_command::{CommandLine, InputFile, Local, Outer, Reading, is_for_amd_gpu};
@@ -80,7 +79,10 @@ fn link(session: &Session, linker: Linker, real: &CommandLine, line: &CommandLin
         let file = link.dependency_file.clone().map(DependencyFile);
         file.map_or(Ok(()), |file| file.write_as_lld(&link.output, &link.paths))
     };
-    match write_output(&link.output, done.code_object()).map_err(Into::into).and_then(|()| list_inputs()) {
+    match process::write_output(&link.output, done.code_object())
+        .map_err(Into::into)
+        .and_then(|()| list_inputs())
+    {
         Ok(()) => {
             session.accept(done, line.name());
             Ok(Exit::SUCCESS)
@@ -108,18 +110,4 @@ fn name_after_source(mut input: InputFile) -> InputFile {
         }
     }
     input
-}
-
-/// Replaces the file at once, as lld does, so that a running program keeps the old one.
-fn write_output(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    if path.exists() && !path.is_file() {
-        return fs::write(path, bytes);
-    }
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    // The others are bitcode, and the objects that `-r` makes.
-    let is_loadable = bytes.starts_with(b"\x7fELF") && bytes.get(16..18) != Some(&[1, 0]);
-    let permissions = fs::Permissions::from_mode(if is_loadable { 0o777 } else { 0o666 });
-    let file = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
-    fs::write(file.path(), bytes)?;
-    Ok(file.into_temp_path().persist(path)?)
 }

@@ -25,6 +25,12 @@ pub fn render(stats: &v1::StatsReply) -> Result<String, fmt::Error> {
     let links =
         [("split", totals.links_split), ("whole", totals.links_whole), ("fallback", totals.links_fallback)];
     family("links", "Commands, by route", "route", &links);
+    let compiles = [
+        ("split", totals.compiles_split),
+        ("whole", totals.compiles_whole),
+        ("fallback", totals.compiles_fallback),
+    ];
+    family("compiles", "Commands that compile device code, by route", "route", &compiles);
     let units = [("lowered", totals.units_lowered), ("reused", totals.units_reused)];
     family("units", "Units of finished links", "result", &units);
     let jobs = [

@@ -99,6 +99,7 @@ impl TryFrom<v1::Route> for Route {
 impl From<&TargetReport> for v1::TargetReport {
     fn from(report: &TargetReport) -> Self {
         Self {
+            source: report.source.clone(),
             route: v1::Route::from(report.route).into(),
             reason: report.detours.to_string(),
             detours: encode_detours(&report.detours),
@@ -118,6 +119,7 @@ impl TryFrom<v1::TargetReport> for TargetReport {
     fn try_from(report: v1::TargetReport) -> Result<Self, Malformed> {
         Ok(Self {
             route: report.route().try_into()?,
+            source: report.source,
             detours: decode_detours(report.detours, report.reason),
             units: report.units,
             lowered: report.lowered,

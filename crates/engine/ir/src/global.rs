@@ -10,6 +10,8 @@ pub struct Global {
     /// As the IR spells it, less quotes. An unnamed global has its number.
     pub name: Box<str>,
     pub linkage: Linkage,
+    /// It is `dso_local`, which its linkage or its visibility may imply without this.
+    pub binds_locally: bool,
     pub visibility: Visibility,
     pub unnamed_address: UnnamedAddress,
     pub comdat: Option<Box<str>>,
@@ -110,6 +112,15 @@ impl Linkage {
         (Self::Private, "private"),
     ];
 
+    pub fn keyword(self) -> &'static str {
+        Self::KEYWORDS.iter().find(|(linkage, _)| *linkage == self).map_or("", |(_, keyword)| keyword)
+    }
+
+    /// Whether a module does without such a definition if it doesn't use it.
+    pub fn is_discardable(self) -> bool {
+        self.is_local() || matches!(self, Self::LinkOnce | Self::LinkOnceOdr | Self::AvailableExternally)
+    }
+
     pub fn is_local(self) -> bool {
         matches!(self, Self::Internal | Self::Private)
     }
@@ -135,6 +146,29 @@ pub enum UnnamedAddress {
     Everywhere,
 }
 
+impl Variable {
+    /// The words from its address space up to its type, with a space.
+    pub fn kind(&self, as_constant: bool) -> String {
+        format!(
+            "addrspace({}) {}{} ",
+            self.address_space,
+            if self.externally_initialized { "externally_initialized " } else { "" },
+            if self.constant || as_constant { "constant" } else { "global" },
+        )
+    }
+}
+
+impl UnnamedAddress {
+    /// With a space, unless it is empty.
+    pub fn keyword(self) -> &'static str {
+        match self {
+            Self::No => "",
+            Self::InModule => "local_unnamed_addr ",
+            Self::Everywhere => "unnamed_addr ",
+        }
+    }
+}
+
 impl Global {
     /// Whether the linker sees a definition.
     pub fn is_defined(&self) -> bool {
@@ -144,6 +178,22 @@ impl Global {
                 Kind::Variable(variable) => variable.initializer.is_some(),
                 Kind::Alias(..) | Kind::Used(_) | Kind::Structors(_) => true,
             }
+    }
+
+    /// Its linkage, preemption and visibility, for a definition or a declaration of it, each with a space.
+    pub fn binding(&self, defines: bool) -> String {
+        let linkage = match self.linkage {
+            Linkage::External if defines => "",
+            linkage if defines || linkage == Linkage::ExternWeak => linkage.keyword(),
+            _ => Linkage::External.keyword(),
+        };
+        let visibility = match self.visibility {
+            Visibility::Default => "",
+            Visibility::Protected => "protected",
+            Visibility::Hidden => "hidden",
+        };
+        let words = [linkage, if self.binds_locally { "dso_local" } else { "" }, visibility];
+        words.into_iter().filter(|word| !word.is_empty()).flat_map(|word| [word, " "]).collect()
     }
 
     pub fn function(&self) -> Option<&Function> {

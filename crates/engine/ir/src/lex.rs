@@ -155,6 +155,14 @@ pub fn unescape(name: &str) -> Vec<u8> {
     bytes
 }
 
+/// What stands for these bytes between quotes.
+pub fn escape(name: &[u8]) -> String {
+    let is_plain = |byte: u8| matches!(byte, b' '..=b'~') && !b"\"\\".contains(&byte);
+    name.iter()
+        .map(|&byte| if is_plain(byte) { char::from(byte).into() } else { format!("\\{byte:02X}") })
+        .collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

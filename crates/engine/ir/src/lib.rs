@@ -38,7 +38,7 @@ pub use flow::{Flow, Origin, Sink, Source};
 pub use global::{Call, Function, Global, Kind, Linkage, Structor, UnnamedAddress, Variable, Visibility};
 pub use known::is_listed;
 pub use layout::Layout;
-pub use lex::{Class, Token, split_brackets, split_list, split_type, split_words, tokens, unescape};
+pub use lex::{Class, Token, escape, split_brackets, split_list, split_type, split_words, tokens, unescape};
 pub use literal::Literal;
 pub use module::{Module, ModuleFlag, NamedMetadata, Node, NodeKind, attribute_key};
 pub use printed::{Instruction, Piece, Printed, PrintedFunction};

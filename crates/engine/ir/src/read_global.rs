@@ -15,6 +15,7 @@ const GUID: &str = "!guid";
 /// The keywords that open a global.
 struct Prefix<'a> {
     linkage: Option<Linkage>,
+    binds_locally: bool,
     visibility: Visibility,
     unnamed_address: UnnamedAddress,
     address_space: u32,
@@ -27,6 +28,7 @@ impl<'a> Prefix<'a> {
     fn read(mut text: &'a str) -> (Self, &'a str) {
         let mut prefix = Self {
             linkage: None,
+            binds_locally: false,
             visibility: Visibility::Default,
             unnamed_address: UnnamedAddress::No,
             address_space: 0,
@@ -36,7 +38,8 @@ impl<'a> Prefix<'a> {
         while let Some((word, rest)) = text.split_once(' ') {
             let address_space = || word.strip_prefix("addrspace(")?.strip_suffix(')')?.parse().ok();
             match word {
-                "dso_local" | "dso_preemptable" => {}
+                "dso_local" => prefix.binds_locally = true,
+                "dso_preemptable" => {}
                 "hidden" => prefix.visibility = Visibility::Hidden,
                 "protected" => prefix.visibility = Visibility::Protected,
                 "unnamed_addr" => prefix.unnamed_address = UnnamedAddress::Everywhere,
@@ -64,6 +67,7 @@ impl<'a> Prefix<'a> {
         Global {
             name: name.into(),
             linkage: self.linkage.unwrap_or(Linkage::External),
+            binds_locally: self.binds_locally,
             visibility: self.visibility,
             unnamed_address: self.unnamed_address,
             comdat: comdat.map(Into::into),

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use kiln_job::{Job, Method};
+use kiln_job::{Content, Job, Method};
 use kiln_link::{DeviceLink, Recipe};
 use kiln_plan::TargetRules;
 use kiln_reason::{Detours, Reason};
@@ -28,6 +28,9 @@ pub trait Backend: Send + Sync {
     /// module. Any other sends the link whole.
     fn known_warnings(&self) -> &'static [&'static str];
 
+    /// Whether a compile's optimiser makes every function but the kernels local.
+    fn internalises(&self, recipe: &Recipe) -> bool;
+
     /// The finest and fastest way that obeys the recipe.
     fn best_way(&self, link: &DeviceLink, recipe: &Recipe, detours: &mut Detours) -> Result<Way, Reason>;
 
@@ -36,4 +39,7 @@ pub trait Backend: Send + Sync {
 
     /// The job whose one output is the link's.
     async fn join(&self, units: &Units<'_>, recipe: &Recipe, objects: Vec<Bytes>) -> Result<Job, SplitError>;
+
+    /// If the recipe asks for assembly, the job that makes it of a whole optimised module.
+    fn assembly(&self, link: &DeviceLink, recipe: &Recipe, text: Content) -> Option<Job>;
 }

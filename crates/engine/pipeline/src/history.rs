@@ -22,15 +22,29 @@ pub struct History {
     ingredients: BTreeSet<u64>,
 }
 
-fn key(link: &DeviceLink) -> Digest {
-    KeyBuilder::for_result("history").text(&link.output).text(&link.target.id.0).finish()
+/// A compile has two plans, and each has a history.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Round {
+    Optimiser,
+    Link,
+}
+
+fn key(link: &DeviceLink, round: Round) -> Digest {
+    let mut key = KeyBuilder::for_result("history");
+    key.text(&link.output).text(&link.target.id.0);
+    // One command may compile several files, and then link them.
+    for source in link.command.files().filter(|_| link.command.is_compile()) {
+        key.text(&source.name).number(round as u64);
+    }
+    key.finish()
 }
 
 fn options(link: &DeviceLink) -> Vec<String> {
-    let words = link.command.arguments().iter().filter_map(|argument| match argument {
-        Argument::Word(word) => Some(word.clone()),
-        Argument::FileOption { prefix, file } => Some(format!("{prefix}{} ({:.8})", file.name, file.digest)),
-        Argument::Input(_) | Argument::Archive(_) => None,
+    let words = link.command.arguments().iter().flat_map(|argument| match argument {
+        Argument::Word(word) => vec![word.clone()],
+        Argument::FileOption { prefix, file } => vec![format!("{prefix}{} ({:.8})", file.name, file.digest)],
+        Argument::Compile(steps) => [&steps.compiler[..], &steps.assembler].concat(),
+        Argument::Input(_) | Argument::Archive(_) => Vec::new(),
     });
     words.collect()
 }
@@ -57,14 +71,14 @@ impl History {
         }
     }
 
-    pub async fn load(linking: &Linking<'_>) -> Self {
-        let hint = linking.cache().hint(key(linking.link)).await;
+    pub async fn load(linking: &Linking<'_>, round: Round) -> Self {
+        let hint = linking.cache().hint(key(linking.link, round)).await;
         hint.and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default()
     }
 
-    pub async fn store(&self, linking: &Linking<'_>) {
+    pub async fn store(&self, linking: &Linking<'_>, round: Round) {
         if let Ok(bytes) = postcard::to_stdvec(self) {
-            linking.cache().put_hint(key(linking.link), bytes.into()).await;
+            linking.cache().put_hint(key(linking.link, round), bytes.into()).await;
         }
     }
 

@@ -23,6 +23,7 @@ pub async fn recall(cache: &dyn Cache, link: &DeviceLink) -> Option<Linked> {
     let record = cache.record(link.key()).await?;
     let known: KnownLink = postcard::from_bytes(&record.data).ok()?;
     let report = TargetReport {
+        source: None,
         route: known.route,
         detours: known.detours,
         units: known.units,

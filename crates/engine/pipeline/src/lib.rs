@@ -7,15 +7,18 @@
 //! - All I/O goes through an executor and a cache.
 //! - Units are joined in the plan's order, never in the order in which they finish.
 //! - A split link has the stock link's warnings. Where it can't be sure of them, the link goes whole.
+//! - A compile has no warnings: one that would is left to the compiler, which knows their places.
 //! - A route is remembered only if every reason for it would be met again.
 
 mod backend;
+mod compile;
 mod error;
 mod history;
 mod index;
 mod indexes;
 mod known;
 mod linking;
+mod optimiser;
 mod pipeline;
 mod reproducer;
 mod split;
@@ -26,5 +29,6 @@ mod whole;
 pub use crate::backend::{Backend, Way};
 pub use crate::error::{FailedJob, PipelineError, SplitError};
 pub use crate::linking::{Linking, compute};
+pub use crate::optimiser::{Optimiser, TEXT};
 pub use crate::pipeline::Pipeline;
 pub use crate::units::Units;

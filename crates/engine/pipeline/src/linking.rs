@@ -12,6 +12,12 @@ use tokio::sync::watch;
 
 use crate::error::{FailedJob, SplitError};
 
+/// The join ends its link, so it goes ahead of other links' lowering.
+pub const JOIN_ESTIMATE: Duration = Duration::from_secs(3600);
+
+/// From llvm/lib/Transforms/Scalar/WarnMissedTransforms.cpp.
+pub const MISSED_TRANSFORMATION: &str = ": the optimizer was unable to perform the requested transformation";
+
 pub struct Linking<'a> {
     executor: &'a dyn Executor,
     cache: &'a dyn Cache,
@@ -81,6 +87,30 @@ impl<'a> Linking<'a> {
                 failure,
             }))),
         }
+    }
+
+    /// The same for a job of a compile. Returns its output.
+    pub(crate) async fn run_silently(
+        &self,
+        job: &Job,
+        label: &str,
+        estimate: Duration,
+    ) -> Result<Digest, SplitError> {
+        let success = self.run(job, label, estimate).await?;
+        self.require_silence(&success.diagnostics).map(|()| success.outputs[0])
+    }
+
+    /// Only the compiler knows where in the source a warning belongs, and whether a pragma there silences it or
+    /// makes it an error.
+    pub(crate) fn require_silence(&self, diagnostics: &[u8]) -> Result<(), SplitError> {
+        let is_silenced =
+            self.link.command.recipe().is_ok_and(|recipe| recipe.silences_missed_transformations);
+        let is_shown =
+            |line: &&str| !(line.is_empty() || is_silenced && line.contains(MISSED_TRANSFORMATION));
+        let text = String::from_utf8_lossy(diagnostics);
+        let refuse =
+            |line| Err(SplitError::Unsplittable(Reason::BackEndWarns { warning: format!("{line:.200}") }));
+        text.lines().find(is_shown).map_or(Ok(()), refuse)
     }
 
     /// The output of a job that has one. If it has gone meanwhile, the daemon starts the link again.

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use kiln_job::{Cache, Executor};
-use kiln_link::{DeviceLink, LinkOutcome, Linked, Progress};
-use kiln_reason::{Detours, GivenUp};
+use kiln_link::{DeviceLink, LinkOutcome, Linked, Progress, Recipe, Split};
+use kiln_reason::{Detours, GivenUp, Reason};
 use tokio::sync::watch;
 
 use crate::backend::Backend;
 use crate::error::{PipelineError, SplitError};
 use crate::indexes::Indexes;
 use crate::linking::Linking;
-use crate::{known, reproducer, split, whole};
+use crate::split::Inputs;
+use crate::{compile, known, reproducer, split, whole};
 
 pub struct Pipeline {
     executor: Arc<dyn Executor>,
@@ -42,7 +43,7 @@ impl Pipeline {
     ) -> Result<LinkOutcome, PipelineError> {
         let linking = Linking::new(&*self.executor, &*self.cache, link, client, progress);
         let mut detours = Detours::default();
-        let mut outcome = match split::link(&linking, &self.backends, &self.indexes, &mut detours).await {
+        let mut outcome = match self.split(&linking, &mut detours).await {
             Ok(mut linked) => {
                 linked.report.detours = detours;
                 LinkOutcome::Linked(linked)
@@ -53,6 +54,9 @@ impl Pipeline {
                     _ => None,
                 };
                 detours.push(GivenUp::Split, error.into_reason()?);
+                if link.command.is_compile() {
+                    return Ok(LinkOutcome::Declined(detours));
+                }
                 whole::link(&linking, detours, reproducer).await?
             }
         };
@@ -71,5 +75,23 @@ impl Pipeline {
             LinkOutcome::Declined(_) => {}
         }
         Ok(outcome)
+    }
+
+    async fn split(&self, linking: &Linking<'_>, detours: &mut Detours) -> Result<Linked, SplitError> {
+        let (backend, recipe) = self.begin(linking.link).map_err(SplitError::Unsplittable)?;
+        if linking.link.command.is_compile() {
+            compile::compile(linking, backend, recipe, detours).await
+        } else {
+            split::link(linking, backend, recipe, Inputs::OfCommand(&self.indexes), detours).await
+        }
+    }
+
+    fn begin<'a>(&self, link: &'a DeviceLink) -> Result<(&dyn Backend, &'a Recipe), Reason> {
+        if link.split == Split::Never {
+            return Err(Reason::ExactBytes);
+        }
+        let backend = self.backends.iter().find(|backend| backend.serves(link));
+        let backend = backend.ok_or_else(|| Reason::NoBackEnd { triple: link.target.triple.clone() })?;
+        Ok((&**backend, link.command.recipe()?))
     }
 }

@@ -1,32 +1,36 @@
-//! The `split` route: index, plan, lower, join.
-
-use std::time::Duration;
+//! The `split` route of a link: index, plan, lower, join.
 
 use kiln_job::Method;
-use kiln_link::{Linked, Recipe, Split};
-use kiln_plan::PlanSettings;
-use kiln_reason::{Detours, GivenUp, Reason};
+use kiln_link::{Linked, Passes, Recipe};
+use kiln_plan::{InputModule, PlanSettings};
+use kiln_reason::{Detours, GivenUp};
 
 use crate::backend::{Backend, Way};
 use crate::error::SplitError;
+use crate::history::Round;
 use crate::index;
 use crate::indexes::Indexes;
-use crate::linking::Linking;
+use crate::linking::{JOIN_ESTIMATE, Linking};
 use crate::units::Units;
 
-/// The join ends its link, so it goes ahead of other links' lowering.
-const JOIN_ESTIMATE: Duration = Duration::from_secs(3600);
+pub enum Inputs<'a> {
+    /// The command's files, whose indexes may be among these.
+    OfCommand(&'a Indexes),
+    /// What a compile's optimiser has made.
+    Optimised(InputModule),
+}
 
 /// Tries the finest plan and the fastest method, and then the plainest of each.
 pub async fn link(
     linking: &Linking<'_>,
-    backends: &[Box<dyn Backend>],
-    indexes: &Indexes,
+    backend: &dyn Backend,
+    recipe: &Recipe,
+    inputs: Inputs<'_>,
     detours: &mut Detours,
 ) -> Result<Linked, SplitError> {
-    let (backend, recipe, mut way) = begin(linking, backends, detours).map_err(SplitError::Unsplittable)?;
+    let mut way = backend.best_way(linking.link, recipe, detours).map_err(SplitError::Unsplittable)?;
     loop {
-        let reason = match attempt(linking, backend, indexes, recipe, &mut way).await {
+        let reason = match attempt(linking, backend, &inputs, recipe, &mut way).await {
             Err(error @ (SplitError::Refused(_) | SplitError::JobFailed(_)))
                 if way.function_units || way.method == Method::Library =>
             {
@@ -43,26 +47,11 @@ pub async fn link(
     }
 }
 
-fn begin<'a>(
-    linking: &Linking<'a>,
-    backends: &'a [Box<dyn Backend>],
-    detours: &mut Detours,
-) -> Result<(&'a dyn Backend, &'a Recipe, Way), Reason> {
-    let link = linking.link;
-    if link.split == Split::Never {
-        return Err(Reason::ExactBytes);
-    }
-    let backend = backends.iter().find(|backend| backend.serves(link));
-    let backend = backend.ok_or_else(|| Reason::NoBackEnd { triple: link.target.triple.clone() })?;
-    let recipe = link.command.recipe()?;
-    Ok((&**backend, recipe, backend.best_way(link, recipe, detours)?))
-}
-
 /// Clears the way's function units if the plan has none.
 async fn attempt(
     linking: &Linking<'_>,
     backend: &dyn Backend,
-    indexes: &Indexes,
+    inputs: &Inputs<'_>,
     recipe: &Recipe,
     way: &mut Way,
 ) -> Result<Linked, SplitError> {
@@ -70,14 +59,21 @@ async fn attempt(
         let converters = linking.link.converters();
         linking.require_tools(&[converters.assembler, converters.disassembler])?;
     }
+    let rules = backend.rules(linking.link);
+    let infers_late = rules.work_group.is_some_and(|rules| rules.ghost_section.is_some());
     let settings = PlanSettings {
-        rules: backend.rules(linking.link),
-        optimises_calls: recipe.optimiser_level() >= 2,
+        rules,
+        optimises_calls: recipe.optimiser_level() >= 2 && (recipe.passes != Passes::None || infers_late),
         function_units: std::mem::take(&mut way.function_units),
     };
     let mut stages = Vec::new();
-    let inputs = linking.stage("index", &mut stages, index::inputs(linking, indexes, way.method)).await?;
-    let planning = Units::plan(linking, inputs, settings);
+    let inputs = match inputs {
+        Inputs::OfCommand(indexes) => {
+            linking.stage("index", &mut stages, index::inputs(linking, indexes, way.method)).await?
+        }
+        Inputs::Optimised(module) => vec![module.clone()],
+    };
+    let planning = Units::plan(linking, Round::Link, move || kiln_plan::plan(&inputs, settings));
     let units = linking.stage("plan", &mut stages, planning).await?;
     way.function_units = units.plan.has_function_units();
 
@@ -94,5 +90,6 @@ async fn attempt(
         })
     };
     let joined = linking.stage("join", &mut stages, join).await?;
-    Ok(units.finish(joined, warnings, stages).await)
+    let diagnostics = [&warnings[..], &joined.diagnostics].concat();
+    Ok(Linked { code_object: joined.outputs[0], diagnostics, report: units.report(stages).await })
 }

@@ -9,14 +9,14 @@ use futures::TryStreamExt;
 use futures::stream::FuturesUnordered;
 use kiln_digest::{Digest, KeyBuilder};
 use kiln_job::{Content, Job, Source, Success};
-use kiln_link::{Linked, Progress, Route, TargetReport, Timing, UnitReport};
-use kiln_plan::{InputModule, Plan, PlanSettings, UnitId, UnitSource};
+use kiln_link::{Progress, Route, TargetReport, Timing, UnitReport};
+use kiln_plan::{Plan, UnitId, UnitSource};
 use kiln_reason::{Detours, Reason};
 use rayon::prelude::*;
 use tokio::task::coop::unconstrained;
 
 use crate::error::SplitError;
-use crate::history::History;
+use crate::history::{History, Round};
 use crate::linking::{Linking, compute};
 use crate::warnings;
 
@@ -28,6 +28,7 @@ pub struct Units<'a> {
     pub linking: &'a Linking<'a>,
     pub plan: Arc<Plan>,
     pub sources: Arc<[UnitSource]>,
+    round: Round,
     previous: History,
     accounts: Mutex<Vec<Account>>,
 }
@@ -45,19 +46,19 @@ struct Account {
 impl<'a> Units<'a> {
     pub(crate) async fn plan(
         linking: &'a Linking<'a>,
-        inputs: Vec<InputModule>,
-        options: PlanSettings,
+        round: Round,
+        make_plan: impl FnOnce() -> Result<Plan, Reason> + Send + 'static,
     ) -> Result<Self, SplitError> {
         let planned = compute(move || {
-            let plan = kiln_plan::plan(&inputs, options)?;
+            let plan = make_plan()?;
             let sources: Vec<UnitSource> =
                 (0..plan.units.len()).into_par_iter().map(|unit| plan.source(unit)).collect();
             Ok::<_, Reason>((plan, sources))
         });
-        let (planned, previous) = tokio::join!(planned, History::load(linking));
+        let (planned, previous) = tokio::join!(planned, History::load(linking, round));
         let (plan, sources) = planned?.map_err(SplitError::Unsplittable)?;
         let accounts = Mutex::new(vec![Account::default(); sources.len()]);
-        Ok(Self { linking, plan: Arc::new(plan), sources: sources.into(), previous, accounts })
+        Ok(Self { linking, plan: Arc::new(plan), sources: sources.into(), round, previous, accounts })
     }
 
     fn accounts(&self) -> MutexGuard<'_, Vec<Account>> {
@@ -101,6 +102,9 @@ impl<'a> Units<'a> {
             *diagnostics = self.sources[unit].renaming.apply(diagnostics).into_owned();
         }
         let success = result?;
+        if self.linking.link.command.is_compile() {
+            self.linking.require_silence(&self.sources[unit].renaming.apply(&success.diagnostics))?;
+        }
         let account = &mut self.accounts()[unit];
         account.duration += success.duration;
         account.last_job = Some(job.key());
@@ -155,12 +159,14 @@ impl<'a> Units<'a> {
 
     /// What the stock link would say of the code in `objects`.
     pub(crate) fn warnings(&self, objects: &[Bytes], also_known: &[&str]) -> Result<Vec<u8>, Reason> {
+        if self.linking.link.command.is_compile() {
+            return Ok(Vec::new());
+        }
         let diagnostics: Vec<_> = self.accounts().iter().map(|account| account.diagnostics.clone()).collect();
         warnings::merge(&self.plan, &self.sources, &diagnostics, objects, also_known)
     }
 
-    /// `joined` is the result of the job that linked the units' objects.
-    pub(crate) async fn finish(self, joined: Success, warnings: Vec<u8>, stages: Vec<Timing>) -> Linked {
+    pub(crate) async fn report(self, stages: Vec<Timing>) -> TargetReport {
         let (link, plan, accounts) = (self.linking.link, &self.plan, std::mem::take(&mut *self.accounts()));
         let mut unit_reports = Vec::new();
         let mut jobs = Vec::new();
@@ -180,11 +186,11 @@ impl<'a> Units<'a> {
                 after: account.after.clone(),
             });
         }
-        History::new(link, jobs, plan.all_ingredients()).store(self.linking).await;
+        History::new(link, jobs, plan.all_ingredients()).store(self.linking, self.round).await;
 
-        let diagnostics = [&warnings[..], &joined.diagnostics].concat();
         let reused = || unit_reports.iter().filter(|unit| unit.cause.is_none());
-        let report = TargetReport {
+        TargetReport {
+            source: None,
             route: Route::Split,
             detours: Detours::default(),
             units: unit_reports.len() as u32,
@@ -193,7 +199,6 @@ impl<'a> Units<'a> {
             unit_reports,
             stages,
             reproducer: None,
-        };
-        Linked { code_object: joined.outputs[0], diagnostics, report }
+        }
     }
 }

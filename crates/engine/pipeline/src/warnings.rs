@@ -15,12 +15,13 @@ use kiln_plan::{Plan, UnitId, UnitSource};
 use kiln_reason::Reason;
 use object::{Object, ObjectSymbol, SymbolKind};
 
+use crate::linking::MISSED_TRANSFORMATION;
+
 const MARKED_CALL: &str = "marked \"dontcall-warn\"";
 
 /// Parts of the warnings that are one line long, and say the same of a function in any module. From
-/// llvm/lib/IR/DiagnosticInfo.cpp and llvm/lib/Transforms/Scalar/WarnMissedTransforms.cpp.
-const KNOWN: [&str; 3] =
-    [MARKED_CALL, ") exceeds limit (", ": the optimizer was unable to perform the requested transformation"];
+/// llvm/lib/IR/DiagnosticInfo.cpp.
+const KNOWN: [&str; 3] = [MARKED_CALL, ") exceeds limit (", MISSED_TRANSFORMATION];
 
 /// The units that have something, in order.
 type Holders = Vec<UnitId>;

@@ -16,7 +16,7 @@ use object::LittleEndian;
 use object::read::elf::{ElfFile64, SectionHeader};
 
 use crate::error::PipelineError;
-use crate::history::History;
+use crate::history::{History, Round};
 use crate::linking::Linking;
 
 const NAME: &str = "whole program";
@@ -46,7 +46,7 @@ pub async fn link(
         }
     };
 
-    let previous = History::load(linking).await;
+    let previous = History::load(linking, Round::Link).await;
     let estimate = previous.duration(NAME).unwrap_or(Duration::from_secs(60));
     linking.progress.send_replace(Progress { units: 1, work_left: estimate, ..Progress::default() });
     let success = match linking.execute(&job, NAME, estimate).await? {
@@ -67,7 +67,7 @@ pub async fn link(
         files.map(|file| kiln_plan::Ingredient { symbol: "", file: &file.name, digest: file.digest })
     };
     let cause = ran.then(|| previous.cause(link, NAME, job.key(), files()));
-    History::new(link, [(NAME, job.key(), success.duration)], files()).store(linking).await;
+    History::new(link, [(NAME, job.key(), success.duration)], files()).store(linking, Round::Link).await;
 
     let unit = UnitReport {
         timing: linking.timing(NAME, &success),
@@ -77,6 +77,7 @@ pub async fn link(
         after: Vec::new(),
     };
     let report = TargetReport {
+        source: None,
         route: Route::Whole,
         detours,
         units: 1,
@@ -173,6 +174,8 @@ fn job(link: &DeviceLink, contents: &[Bytes]) -> std::io::Result<Job> {
                 args.push(word.clone());
                 continue;
             }
+            // The pipeline leaves a compile to the client.
+            Argument::Compile(_) => continue,
             Argument::FileOption { prefix, file } => {
                 (&**prefix, staged_name(first), Content::Stored(file.digest))
             }

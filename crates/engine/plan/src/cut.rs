@@ -140,7 +140,7 @@ impl Plan {
     }
 
     /// Sums up each unit's homes, and moves each kernel's own variables in with it.
-    fn complete(&self, units: &mut [Unit]) {
+    pub(crate) fn complete(&self, units: &mut [Unit]) {
         let mut companions: HashMap<SymbolId, Vec<SymbolId>> = HashMap::default();
         for id in self.program.ids() {
             if let Placement::WithKernel(kernel) = self.placements[id] {

@@ -13,7 +13,7 @@ use kiln_ir::Kind;
 use kiln_reason::Reason;
 
 use crate::known::RUNTIME_CALLED_LATE;
-use crate::program::{PerSymbol, Program, SymbolId, Usage};
+use crate::program::{PerSymbol, Program, Scope, SymbolId, Usage};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SymbolFacts {
@@ -24,6 +24,8 @@ pub struct SymbolFacts {
     pub is_listed: bool,
     /// In `llvm.used`, which the linker obeys too.
     pub is_retained: bool,
+    /// A function that files which the planner does not see may call.
+    pub is_open: bool,
     pub is_referenced: bool,
     pub is_called: bool,
     /// For a function, as above. For a variable, that something does more than load from it.
@@ -71,7 +73,7 @@ impl Facts {
 
     /// Whether a function's signature must stay as it is, because not all of its callers are known.
     pub fn has_fixed_signature(&self, id: SymbolId) -> bool {
-        self.of[id].escapes || self.of[id].is_pinned
+        self.of[id].escapes || self.of[id].is_pinned || self.of[id].is_open
     }
 
     pub fn is_escaping_function(&self, program: &Program, id: SymbolId) -> bool {
@@ -90,8 +92,14 @@ pub fn analyse(program: &Program) -> Result<Facts, Reason> {
     find_roots(program, &mut facts);
     mark_live(program, &mut facts)?;
     mark_callers(program, &mut facts);
-    if program.rules.exports_functions {
-        mark_exports_escaping(program, &mut facts);
+    match program.scope {
+        Scope::Link if program.rules.exports_functions => mark_exports_escaping(program, &mut facts),
+        Scope::File { internalises: false } => {
+            for id in program.ids().filter(|&id| program.defined_function(id).is_some()) {
+                facts.of[id].is_open = !program.global(id).linkage.is_local();
+            }
+        }
+        Scope::Link | Scope::File { internalises: true } => {}
     }
     Ok(facts)
 }

@@ -4,6 +4,9 @@
 //! whatever those reach in one of a few forms: a private copy, a declaration, and so on. The
 //! planner's whole task is to choose homes and forms so that no program can tell the difference.
 //!
+//! A compile is cut twice. For its optimiser the file is cut into *slices*: units that keep the file's own
+//! linkage. What comes of them is rejoined into one module, which is cut for the code generator as a link is.
+//!
 //! # Invariants
 //!
 //! - A variable exists once, and so does a function whose address can outlive a kernel.
@@ -32,9 +35,11 @@ mod names;
 mod order;
 mod plan;
 mod program;
+mod rejoin;
 mod resolve;
 mod rules;
 mod select;
+mod slices;
 mod unit;
 mod variables;
 mod write;
@@ -44,13 +49,15 @@ use kiln_reason::Reason;
 pub use crate::input::{InputModule, PlanSettings};
 pub use crate::names::{FUNCTION_NAME, GHOST_PREFIX, LDS_PREFIX, PLACEHOLDER_PREFIX, Renaming};
 pub use crate::plan::Plan;
+use crate::program::Scope;
+pub use crate::rejoin::OptimisedSlice;
 pub use crate::rules::{KnownWords, NumberedPrintf, TargetRules, WorkGroupRules};
 pub use crate::unit::{FunctionUnit, Ingredient, Unit, UnitId, UnitKind};
 pub use crate::write::{Callee, LdsVariable, UnitSource};
 
 /// Fails with the reason why the link has to go `whole`.
 pub fn plan(inputs: &[InputModule], settings: PlanSettings) -> Result<Plan, Reason> {
-    let mut program = resolve::resolve(select::linked_inputs(inputs), settings.rules)?;
+    let mut program = resolve::resolve(select::linked_inputs(inputs), settings.rules, Scope::Link)?;
     equal_constants::merge(&mut program);
     let metadata = metadata::merge(&program)?;
     let facts = escape::analyse(&program)?;
@@ -59,4 +66,15 @@ pub fn plan(inputs: &[InputModule], settings: PlanSettings) -> Result<Plan, Reas
     let placements = variables::place(&program, &facts, &accesses)?;
     let bonds = bonds::find(&program, &facts, &accesses);
     Ok(cut::cut(program, metadata, facts, placements, &bonds, settings))
+}
+
+/// Cuts a file that has yet to be optimised. `internalises` says whether the optimiser makes every function
+/// but the kernels local. Fails with the reason why the compiler has to do it whole.
+pub fn slice(input: &InputModule, rules: &'static TargetRules, internalises: bool) -> Result<Plan, Reason> {
+    let program = resolve::resolve(vec![input.clone()], rules, Scope::File { internalises })?;
+    let metadata = metadata::merge(&program)?;
+    let facts = escape::analyse(&program)?;
+    admit::check(&program, &facts, std::slice::from_ref(input))?;
+    slices::admit(&program, &facts)?;
+    Ok(slices::cut(program, metadata, facts))
 }

@@ -13,7 +13,7 @@ use kiln_ir::{is_listed, unescape};
 
 use crate::Plan;
 use crate::known::{LIBRARY_FUNCTIONS, LIBRARY_VARIABLES};
-use crate::program::SymbolId;
+use crate::program::{Scope, SymbolId};
 use crate::unit::{Form, Members};
 use crate::variables::Placement;
 
@@ -53,6 +53,12 @@ impl Renaming {
         }
         if done == 0 { Cow::Borrowed(text) } else { Cow::Owned([&restored, &text[done..]].concat()) }
     }
+}
+
+/// The bytes of a name as the IR spells it. An unnamed global is called what a back end would call it.
+pub fn real_name(spelt: &str) -> Vec<u8> {
+    let prefix = if spelt.bytes().all(|byte| byte.is_ascii_digit()) { "__unnamed_" } else { "" };
+    [prefix.as_bytes(), &unescape(spelt)].concat()
 }
 
 fn placeholder(index: usize) -> String {
@@ -115,27 +121,27 @@ impl Plan {
                 }
                 _ => None,
             };
-            let name =
-                if !self.program.symbols[id].is_defined || (!rules.renames_symbols && form != Form::Copy) {
-                    real.to_owned()
-                } else if let Some(rank) = lds_ranks.get(&id) {
-                    format!("{LDS_PREFIX}{rank:06}")
-                } else if let Some((kernel, at)) = kernel {
-                    placeholder(at) + &real[self.program.name(kernel).len()..]
-                } else if rules.numbered_printf.is_some_and(|printf| printf.allocator == real)
-                    || (self.keeps_name(id, form) && kept.insert(real))
-                {
-                    real.to_owned()
-                } else {
-                    placeholder(index)
-                };
+            let name = if !self.program.symbols[id].is_defined
+                || (!self.program.renames_symbols() && form != Form::Copy)
+            {
+                real.to_owned()
+            } else if let Some(rank) = lds_ranks.get(&id) {
+                format!("{LDS_PREFIX}{rank:06}")
+            } else if let Some((kernel, at)) = kernel {
+                placeholder(at) + &real[self.program.name(kernel).len()..]
+            } else if rules.numbered_printf.is_some_and(|printf| printf.allocator == real)
+                || (self.keeps_name(id, form) && kept.insert(real))
+            {
+                real.to_owned()
+            } else {
+                placeholder(index)
+            };
             names.push(if name.starts_with(PLACEHOLDER_PREFIX) && kernel.is_none() {
                 format!("@{name}")
             } else {
                 format!("@\"{name}\"")
             });
-            let prefix = if real.bytes().all(|byte| byte.is_ascii_digit()) { "__unnamed_" } else { "" };
-            renaming.0.push([prefix.as_bytes(), &unescape(real)].concat());
+            renaming.0.push(real_name(real));
         }
         (names, renaming)
     }
@@ -147,6 +153,9 @@ impl Plan {
                 !global.linkage.is_local() && is_listed(LIBRARY_VARIABLES, &global.name)
             }
             Form::Copy => self.optimiser_may_know(id),
+            _ if self.program.scope != Scope::Link => {
+                !self.program.is_kernel(id) && self.optimiser_may_know(id)
+            }
             // A warning has the name as its source spells it, which LLVM can't work out from a placeholder.
             Form::Home => self.program.is_marked(id) && !self.function_units.contains_key(&id),
             _ => false,
@@ -161,7 +170,7 @@ impl Plan {
         let rules = self.program.rules;
         let is_reserved = is_listed(LIBRARY_FUNCTIONS, name) || is_listed(rules.library_functions, name);
         let is_unique = self.program.named(name).is_none_or(|named| named == id);
-        let is_shared = self.facts.of[id].escapes && !rules.renames_symbols;
+        let is_shared = self.facts.of[id].escapes && !self.program.renames_symbols();
         let names_its_entry =
             rules.names_constructors && self.facts.constructors.iter().any(|entry| entry.function == id);
         global.function().is_some()

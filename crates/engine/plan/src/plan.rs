@@ -9,12 +9,14 @@ use crate::callers::Callers;
 use crate::escape::Facts;
 use crate::functions::Outlining;
 use crate::metadata::Metadata;
-use crate::program::{PerSymbol, Program, SymbolId, Usage};
+use crate::program::{PerSymbol, Program, Scope, SymbolId, Usage};
 use crate::unit::{Form, Ingredient, Members, Unit, UnitId};
 use crate::variables::Placement;
 
 /// A function with more instructions than this is not worth showing to the inliner.
 const MAX_INLINABLE: u32 = 1000;
+/// In bytes of IR text: the longest initializer that a slice is shown though it can't fold it.
+const MAX_IDLE_INITIALIZER: usize = 4 << 10;
 
 pub struct Plan {
     /// In the order in which their objects are joined.
@@ -38,6 +40,9 @@ impl Plan {
     pub(crate) fn form(&self, unit: &Unit, id: SymbolId, usage: Usage) -> Form {
         if unit.homes.contains(&id) {
             return Form::Home;
+        }
+        if self.program.scope != Scope::Link {
+            return self.form_in_slice(unit, id);
         }
         if let Some(function) = self.program.defined_function(id).filter(|function| !function.is_kernel) {
             let outlining = self.outlining.as_ref().filter(|_| unit.can_call_out()).map(|all| all[id]);
@@ -64,6 +69,27 @@ impl Plan {
             Placement::Constant => Form::Visible,
             _ => Form::Declared,
         }
+    }
+
+    /// A slice has its own copy of all that it reaches, but for what another houses and the optimiser would
+    /// make no use of.
+    fn form_in_slice(&self, unit: &Unit, id: SymbolId) -> Form {
+        let (program, global) = (&self.program, self.program.global(id));
+        let is_shown = match (global.function(), global.variable()) {
+            _ if !program.symbols[id].is_defined || program.is_kernel(id) => false,
+            _ if !program.symbols[id].is_exported => true,
+            (Some(_), _) => {
+                self.facts.of[id].is_called
+                    || (unit.calls_indirectly && !program.has_attribute(id, "noinline"))
+            }
+            (_, Some(variable)) if variable.constant && !variable.externally_initialized => true,
+            // The optimiser may raise the alignment of a variable that it sees defined.
+            _ => {
+                program.references(id).next().is_none()
+                    && global.contents().is_some_and(|value| value.text().len() <= MAX_IDLE_INITIALIZER)
+            }
+        };
+        if is_shown { Form::Copy } else { Form::Declared }
     }
 
     /// All that a unit has, in order of first use.
@@ -104,6 +130,12 @@ impl Plan {
             Some(attributes.filter_map(string_attribute).find(|(own, _)| *own == key).map(|(_, value)| value))
         };
         self.facts.live(&self.program).filter_map(value).collect()
+    }
+
+    /// A function whose address may pass from one unit to another.
+    pub fn escaping_function(&self) -> Option<&str> {
+        let mut live = self.facts.live(&self.program);
+        live.find(|&id| self.facts.is_escaping_function(&self.program, id)).map(|id| self.program.name(id))
     }
 
     /// The functions that may come to hold a call of which LLVM warns.

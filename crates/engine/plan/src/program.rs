@@ -18,7 +18,7 @@ pub struct Symbol {
     pub global: GlobalId,
     pub is_defined: bool,
     pub visibility: Visibility,
-    /// Whether the stock link leaves it in the dynamic symbol table.
+    /// Whether the stock link leaves it in the dynamic symbol table, or a file must define it though it is unused.
     pub is_exported: bool,
     /// Whether every reference to it is weak.
     pub is_optional: bool,
@@ -49,7 +49,20 @@ pub enum Usage {
     Address,
 }
 
+/// How much of the final program the inputs are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// All of it.
+    Link,
+    /// One file that has yet to be optimised. Other files may use all that is not local.
+    File {
+        /// The optimiser makes every function but the kernels local.
+        internalises: bool,
+    },
+}
+
 pub struct Program {
+    pub scope: Scope,
     pub rules: &'static TargetRules,
     pub inputs: Vec<InputModule>,
     pub symbols: PerSymbol<Symbol>,
@@ -88,6 +101,11 @@ impl Program {
 
     pub fn modules(&self) -> impl Iterator<Item = &Module> {
         self.inputs.iter().map(|input| &*input.module)
+    }
+
+    /// Whether a unit's product can be given other names than its text has.
+    pub fn renames_symbols(&self) -> bool {
+        self.rules.renames_symbols || self.scope != Scope::Link
     }
 
     pub fn is_openmp(&self) -> bool {

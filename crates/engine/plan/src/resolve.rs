@@ -5,10 +5,14 @@ use kiln_ir::{Global, GlobalId, Kind, Linkage, UnnamedAddress, Visibility, is_li
 use kiln_reason::Reason;
 
 use crate::known::{OPENMP_RUNTIME, RUNTIME_CALLERS};
-use crate::program::{PerSymbol, Program, Role, Symbol, SymbolId};
+use crate::program::{PerSymbol, Program, Role, Scope, Symbol, SymbolId};
 use crate::{InputModule, TargetRules};
 
-pub fn resolve(inputs: Vec<InputModule>, rules: &'static TargetRules) -> Result<Program, Reason> {
+pub fn resolve(
+    inputs: Vec<InputModule>,
+    rules: &'static TargetRules,
+    scope: Scope,
+) -> Result<Program, Reason> {
     let mut symbols: PerSymbol<Symbol> = PerSymbol(Vec::new());
     let mut by_name: HashMap<Box<str>, SymbolId> = HashMap::default();
     let mut comdat_owners: HashMap<&str, usize> = HashMap::default();
@@ -26,7 +30,7 @@ pub fn resolve(inputs: Vec<InputModule>, rules: &'static TargetRules) -> Result<
                 global: GlobalId(index as u32),
                 is_defined,
                 visibility: global.visibility,
-                is_exported: is_defined && !is_private && !can_go_unexported(global),
+                is_exported: is_defined && !is_private && !can_go_unexported(global, scope),
                 is_optional: global.linkage.is_weak(),
                 role: Role::Ordinary,
             };
@@ -42,17 +46,22 @@ pub fn resolve(inputs: Vec<InputModule>, rules: &'static TargetRules) -> Result<
         }
         targets.push(ids);
     }
-    for symbol in &mut symbols.0 {
+    for symbol in symbols.0.iter_mut().filter(|_| scope == Scope::Link) {
         symbol.is_exported &= symbol.visibility != Visibility::Hidden;
     }
-    let mut program = Program { rules, inputs, symbols, targets, aliases: Vec::new(), by_name };
+    let mut program = Program { scope, rules, inputs, symbols, targets, aliases: Vec::new(), by_name };
     look_through_aliases(&mut program)?;
     assign_roles(&mut program);
     Ok(program)
 }
 
 /// An inline function, say, that every user defines and whose address means nothing.
-fn can_go_unexported(global: &Global) -> bool {
+fn can_go_unexported(global: &Global, scope: Scope) -> bool {
+    if let Scope::File { internalises } = scope {
+        let is_kernel = global.function().is_some_and(|function| function.is_kernel);
+        return global.linkage.is_discardable()
+            || (internalises && !is_kernel && global.variable().is_none());
+    }
     let is_mutable = global.variable().is_some_and(|variable| !variable.constant);
     global.linkage == Linkage::LinkOnceOdr
         && match global.unnamed_address {

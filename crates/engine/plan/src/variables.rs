@@ -13,7 +13,7 @@ const MAX_COPIED_SIZE: u64 = 64;
 /// The optimiser drops most copies of what nothing reads, but not all.
 const MAX_UNREAD_SIZE: u64 = 4 << 10;
 /// In bytes of IR text, past which it would swell the units.
-const MAX_VISIBLE_SIZE: usize = 256 << 10;
+pub const MAX_VISIBLE_SIZE: usize = 256 << 10;
 
 /// The compiler's own read-only temporaries, whose addresses no program sees.
 const TEMPORARY_PREFIXES: [&str; 2] = ["__const.", "switch.table."];
@@ -76,11 +76,7 @@ fn placement(
     let Some(initializer) = variable.initializer.as_ref().filter(|_| program.symbols[id].is_defined) else {
         return Placement::None;
     };
-    let kernel =
-        COMPANION_SUFFIXES.iter().find_map(|suffix| program.named(global.name.strip_suffix(suffix)?));
-    if let Some(kernel) =
-        kernel.filter(|&kernel| program.is_kernel(kernel) && program.symbols[kernel].is_exported)
-    {
+    if let Some(kernel) = kernel_of_companion(program, id) {
         return Placement::WithKernel(kernel);
     }
     let is_temporary =
@@ -102,6 +98,12 @@ fn placement(
     } else {
         Placement::Constant
     }
+}
+
+pub fn kernel_of_companion(program: &Program, id: SymbolId) -> Option<SymbolId> {
+    let kernel =
+        COMPANION_SUFFIXES.iter().find_map(|suffix| program.named(program.name(id).strip_suffix(suffix)?));
+    kernel.filter(|&kernel| program.is_kernel(kernel) && program.symbols[kernel].is_exported)
 }
 
 fn fits(program: &Program, id: SymbolId, bytes: u64) -> bool {

@@ -82,11 +82,13 @@ pub fn check(file: &[u8], budgets: &[Budget]) -> Result<Findings> {
 
 /// The first kernel of one bare code object that one of `patterns` names.
 pub fn named_kernel(code_object: &[u8], patterns: &[KernelPattern]) -> Result<Option<String>, ReadError> {
-    let is_named = |symbol: &String| {
-        let name = KernelName::new(symbol);
-        patterns.iter().any(|pattern| name.fits(pattern))
-    };
-    Ok(CodeObject::read(code_object)?.kernels.into_iter().map(|kernel| kernel.name).find(is_named))
+    let mut names = CodeObject::read(code_object)?.kernels.into_iter().map(|kernel| kernel.name);
+    Ok(names.find(|name| is_named(name, patterns)))
+}
+
+pub fn is_named(symbol: &str, patterns: &[KernelPattern]) -> bool {
+    let name = KernelName::new(symbol);
+    patterns.iter().any(|pattern| name.fits(pattern))
 }
 
 /// Every limit that a kernel of one bare code object exceeds. It reads only the metadata.

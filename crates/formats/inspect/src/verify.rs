@@ -6,6 +6,7 @@ use std::process::{Command, ExitCode};
 use std::{env, fmt, fs, io};
 
 use anyhow::{Context, Result, bail};
+use bytes::Bytes;
 use kiln_config::Config;
 use serde::{Deserialize, Serialize};
 
@@ -18,9 +19,9 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// The link command. Its own output file is not written
+    /// The link or compile command. Its own output file is not written
     #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true, value_name = "LINK-COMMAND")]
-    command: Vec<OsString>,
+    pub command: Vec<OsString>,
 }
 
 #[derive(Serialize)]
@@ -42,7 +43,8 @@ struct Served {
 }
 
 /// Exits with 1 if the comparison finds a fault. A link that fails is an error.
-pub fn run(args: &Args) -> Result<ExitCode> {
+/// `read` gives the kernels of an output.
+pub fn run(args: &Args, read: impl Fn(&Path) -> Result<Bytes>) -> Result<ExitCode> {
     let [program, arguments @ ..] = &args.command[..] else { bail!("no link command was given") };
     let folder = tempfile::Builder::new().prefix("kiln-verify-").tempdir()?;
     let report = folder.path().join("report.json");
@@ -50,14 +52,14 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let stock = link(Command::new(program).args(arguments), folder.path(), "stock")?;
     let mut launcher = Command::new(env::current_exe()?);
     launcher.args(&args.command).env("KILN_REPORT", &report).env("KILN_VERIFY", "0");
+    // There would be nothing to verify without it.
+    launcher.envs(arguments.contains(&"-c".into()).then_some(("KILN_COMPILES", "1")));
     let ours = link(&mut launcher, folder.path(), "kiln")?;
     let served: Served = serde_json::from_slice(&fs::read(&report).context("kiln wrote no report")?)?;
     if served.route == "passthrough" {
         bail!("there is nothing to verify: kiln runs this command untouched ({})", served.reason);
     }
 
-    let read =
-        |path: &Path| kiln_offload::map(path).with_context(|| format!("cannot read {}", path.display()));
     let comparison =
         compare_files(&[read(&stock)?], &[read(&ours)?]).context("cannot read the output's device code")?;
     if comparison.targets.is_empty() && comparison.faults.is_empty() {

@@ -13,8 +13,7 @@ use kiln_reason::Reason;
 use crate::host_inputs::host_inputs;
 use crate::line::{CommandLine, Word, file_name, folders_in, programs_named};
 
-const STOP_BEFORE_LINKING: &[&str] = &[
-    "-c",
+const MAKE_NO_OBJECT: &[&str] = &[
     "-S",
     "-E",
     "-M",
@@ -27,16 +26,14 @@ const STOP_BEFORE_LINKING: &[&str] = &[
     "-###",
     "--version",
     "--help",
-    "--cuda-host-only",
-    "--offload-host-only",
-    "--genco",
     "-dumpmachine",
     "-dumpversion",
 ];
+const STOP_AT_OBJECTS: &[&str] = &["-c", "--cuda-host-only", "--offload-host-only", "--genco"];
 /// With `--hip-link` these link the device code and stop. Otherwise they link nothing.
-const DEVICE_ONLY: &[&str] = &["--cuda-device-only", "--offload-device-only"];
-const DEVICE_SOURCES: &[&str] = &["hip", "cu", "cuda", "hipi", "cui"];
-const OTHER_SOURCES: &[&str] = &[
+pub const DEVICE_ONLY: &[&str] = &["--cuda-device-only", "--offload-device-only"];
+pub const DEVICE_SOURCES: &[&str] = &["hip", "cu", "cuda", "hipi", "cui"];
+pub const OTHER_SOURCES: &[&str] = &[
     "c", "cc", "cp", "cpp", "cxx", "c++", "C", "i", "ii", "cl", "ll", "s", "S", "f", "F", "for", "FOR",
     "fpp", "FPP", "f90", "F90", "f95", "F95", "f03", "F03", "f08", "F08",
 ];
@@ -79,9 +76,8 @@ pub fn triage(original: &CommandLine) -> Result<Triage> {
         return other_link(Reason::LinkedByNvcc);
     }
 
-    let program = programs_named(&line.program).next();
-    let real = program.as_deref().and_then(|path| fs::canonicalize(path).ok()).unwrap_or_default();
-    let clang = program.filter(|_| is_clang(&real));
+    let program = Program::named(&line.program);
+    let clang = if let Program::Clang(path) = &program { Some(path.clone()) } else { None };
     let direct = line
         .values("-target", "--target=")
         .last()
@@ -95,7 +91,7 @@ pub fn triage(original: &CommandLine) -> Result<Triage> {
         || ["--hip-link", "--offload-", "--config"].iter().any(|flag| line.has_prefix(flag))
         || std::env::var_os("CCC_OVERRIDE_OPTIONS").is_some();
     // A wrapper may add the flags itself, so only its inputs can tell.
-    let may_be_wrapper = clang.is_none() && !is_gcc(&real) && line.output().is_some();
+    let may_be_wrapper = matches!(program, Program::Other) && line.output().is_some();
     if !hinted && !may_be_wrapper {
         return other_link(Reason::NoDeviceLink);
     }
@@ -126,18 +122,48 @@ pub fn triage(original: &CommandLine) -> Result<Triage> {
 }
 
 fn stops_before_linking(line: &CommandLine) -> bool {
-    // `-Xlinker -E` is for the linker.
+    makes_no_object(line)
+        || has_own_word(line, |word| {
+            STOP_AT_OBJECTS.iter().any(|flag| word == flag)
+                || DEVICE_ONLY.iter().any(|flag| word == flag) && !line.has("--hip-link")
+        })
+}
+
+pub fn makes_no_object(line: &CommandLine) -> bool {
+    has_own_word(line, |word| {
+        MAKE_NO_OBJECT.iter().any(|flag| word == flag)
+            || word.starts_with("-print-")
+            || word.starts_with("--print-")
+    })
+}
+
+/// `-Xlinker -E` is for the linker.
+pub fn has_own_word(line: &CommandLine, is_wanted: impl Fn(&OsString) -> bool) -> bool {
     let previous = std::iter::once(&line.program).chain(&line.arguments);
     let hands_on = |word: &OsString| {
         word.starts_with("-X") || ["-mllvm", "-mmlir", "-o"].iter().any(|flag| word == flag)
     };
-    let mut own = previous.zip(&line.arguments).filter(|(previous, _)| !hands_on(previous));
-    own.any(|(_, word)| {
-        STOP_BEFORE_LINKING.iter().any(|flag| word == flag)
-            || DEVICE_ONLY.iter().any(|flag| word == flag) && !line.has("--hip-link")
-            || word.starts_with("-print-")
-            || word.starts_with("--print-")
-    })
+    previous.zip(&line.arguments).any(|(previous, word)| !hands_on(previous) && is_wanted(word))
+}
+
+/// What a command's program is.
+pub enum Program {
+    /// clang or flang itself, with its file.
+    Clang(PathBuf),
+    Gcc,
+    Other,
+}
+
+impl Program {
+    pub fn named(name: &OsStr) -> Self {
+        let program = programs_named(name).next();
+        let real = program.as_deref().and_then(|path| fs::canonicalize(path).ok()).unwrap_or_default();
+        match program {
+            Some(program) if is_clang(&real) => Self::Clang(program),
+            _ if is_gcc(&real) => Self::Gcc,
+            _ => Self::Other,
+        }
+    }
 }
 
 fn is_clang(real: &Path) -> bool {

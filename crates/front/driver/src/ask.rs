@@ -24,7 +24,7 @@ use kiln_command::{Candidate, CommandLine, Outer, Word, folders_in, host_inputs,
 use kiln_process as process;
 
 /// flang knows none of these, and has no need of them.
-const SHOW_EMBEDDING: [&str; 3] =
+pub const SHOW_EMBEDDING: [&str; 3] =
     ["--start-no-unused-arguments", "-fhip-dump-offload-linker-script", "--end-no-unused-arguments"];
 /// Parts of the names of the variables that clang and its bundler read.
 const VARIABLES: &[&str] =
@@ -156,16 +156,16 @@ fn remember(
 
 /// The driver names its configuration files, but not those that they include.
 #[derive(Default)]
-struct Configuration {
+pub struct Configuration {
     files: BTreeSet<PathBuf>,
-    words: Vec<OsString>,
+    pub words: Vec<OsString>,
     /// The driver has drained it, so the plan is all that is left of its words.
     has_pipe: bool,
 }
 
 impl Configuration {
     /// `None` if one can't be read.
-    fn read(named: &[OsString]) -> Option<Self> {
+    pub fn read(named: &[OsString]) -> Option<Self> {
         let (mut read, mut unread) = (Self::default(), Vec::from_iter(named.iter().map(PathBuf::from)));
         while let Some(file) = unread.pop() {
             if !read.files.insert(file.clone()) {

@@ -120,8 +120,11 @@ pub fn temporary_in(word: &OsStr) -> Option<&OsStr> {
     memchr::memchr(TEMPORARY, word.as_bytes()).map(|start| OsStr::from_bytes(&word.as_bytes()[start..]))
 }
 
+/// A packager's words hold more after the name.
 pub fn mentions(step: &CommandLine, temporary: &Path) -> bool {
-    step.arguments.iter().any(|word| temporary_in(word) == Some(temporary.as_os_str()))
+    step.arguments
+        .iter()
+        .any(|word| memmem::find(word.as_bytes(), temporary.as_os_str().as_bytes()).is_some())
 }
 
 #[cfg(test)]

@@ -8,7 +8,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use self::Trait::{
-    CodeObjectVersionIsAnOption, ForgetsKernelId, InfersLate, KeepsTypedPointers, MakesRelativeTables, Tested,
+    CodeObjectVersionIsAnOption, ForgetsKernelId, InfersLate, KeepsTypedPointers, MakesRelativeTables,
+    Tested, WrapperTakesPassesAsLlvmOption,
 };
 
 /// The first number of a version of LLVM.
@@ -31,6 +32,8 @@ pub enum Trait {
     KeepsTypedPointers,
     /// The back end takes the code object's version from an option, and not from the module's flag.
     CodeObjectVersionIsAnOption,
+    /// `clang-nvlink-wrapper` has `-mllvm -passes`, and not yet `--lto-newpm-passes`.
+    WrapperTakesPassesAsLlvmOption,
 }
 
 /// A release that is not listed has no trait.
@@ -42,7 +45,7 @@ const RELEASES: &[(u32, &[Trait])] = &[
     // ROCm 6.2 and 6.3
     (18, &[Tested, InfersLate]),
     // ROCm 6.4
-    (19, &[Tested, MakesRelativeTables, ForgetsKernelId]),
+    (19, &[Tested, MakesRelativeTables, ForgetsKernelId, WrapperTakesPassesAsLlvmOption]),
     // ROCm 7
     (20, &[Tested, MakesRelativeTables]),
     (21, &[Tested]),

@@ -12,6 +12,18 @@ pub enum Argument {
     Input(File),
     /// An archive's members.
     Archive(Vec<File>),
+    /// The one input is the IR text of a compile's front end, and these steps come before the linker's.
+    Compile(CompileSteps),
+}
+
+/// Their options as the driver gave them, less those that name a file or act in the front end.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CompileSteps {
+    pub compiler: Vec<String>,
+    /// Empty unless the compiler stops at assembly.
+    pub assembler: Vec<String>,
+    /// A step besides the assembler reads the assembly.
+    pub keeps_assembly: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,7 +36,7 @@ pub struct File {
 impl Argument {
     pub fn files(&self) -> &[File] {
         match self {
-            Self::Word(_) => &[],
+            Self::Word(_) | Self::Compile(_) => &[],
             Self::FileOption { file, .. } | Self::Input(file) => std::slice::from_ref(file),
             Self::Archive(members) => members,
         }

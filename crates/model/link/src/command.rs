@@ -3,8 +3,9 @@
 use kiln_options::{Carrier, Effect, Item, Linker, LlvmEffect, Parsed};
 use kiln_reason::Reason;
 
-use crate::argument::{Argument, File};
-use crate::recipe::{LlvmOption, Recipe};
+use crate::argument::{Argument, CompileSteps, File};
+use crate::compile;
+use crate::recipe::{LlvmOption, Product, Recipe};
 use crate::target::TargetId;
 
 /// A command whose only effects are its output and its diagnostics, so that it can run anywhere.
@@ -31,6 +32,7 @@ impl LinkCommand {
         for run in arguments.chunk_by(are_words) {
             match &run[0] {
                 Argument::Input(file) => reader.input(file.clone()),
+                Argument::Compile(steps) => reader.compile(steps.clone()),
                 Argument::Archive(members) => reader.archive(members.clone()),
                 Argument::FileOption { prefix, file } => match &linker.parse(&[prefix])[..] {
                     [Item::Option(option)] if option.value.is_empty() => {
@@ -70,6 +72,10 @@ impl LinkCommand {
         &self.inputs
     }
 
+    pub fn is_compile(&self) -> bool {
+        self.arguments.iter().any(|argument| matches!(argument, Argument::Compile(_)))
+    }
+
     /// The error says why the link can't be split.
     pub fn recipe(&self) -> Result<&Recipe, Reason> {
         self.recipe.as_ref().map_err(Clone::clone)
@@ -87,6 +93,8 @@ pub struct CommandReader {
     inputs: Vec<LinkInput>,
     recipe: Recipe,
     llvm_options: Vec<(Carrier, LlvmOption)>,
+    /// It overrules the linker's, which in the stock command has no IR to act on.
+    compiles_recipe: Option<Recipe>,
     whole_archive: bool,
     /// The option that opened the group, or the run of lazy objects, that the reader is in.
     open: Option<Effect>,
@@ -103,6 +111,7 @@ impl CommandReader {
             inputs: Vec::new(),
             recipe: Recipe::for_link(""),
             llvm_options: Vec::new(),
+            compiles_recipe: None,
             whole_archive: false,
             open: None,
             is_shared: linker == Linker::NvlinkWrapper,
@@ -141,6 +150,14 @@ impl CommandReader {
         let lazy = !self.whole_archive;
         self.inputs.extend(members.iter().map(|file| LinkInput { file: file.clone(), lazy }));
         self.arguments.push(Argument::Archive(members));
+    }
+
+    fn compile(&mut self, steps: CompileSteps) {
+        match compile::recipe(self.linker, &steps) {
+            Ok(recipe) => self.compiles_recipe = Some(recipe),
+            Err(reason) => self.refuse(reason),
+        }
+        self.arguments.push(Argument::Compile(steps));
     }
 
     /// An option whose effect is [`Effect::Reads`], with the file that it names.
@@ -233,7 +250,11 @@ impl CommandReader {
 
     /// The error says why only the user's own linker can do it.
     pub fn finish(mut self) -> Result<LinkCommand, Reason> {
-        if !self.is_shared {
+        if let Some(recipe) = self.compiles_recipe.take() {
+            self.recipe =
+                Recipe { linker_options: std::mem::take(&mut self.recipe.linker_options), ..recipe };
+        }
+        if !self.is_shared && self.recipe.product != Product::Bitcode {
             self.keep_whole(Reason::NotShared);
         }
         let Self { linker, arguments, inputs, recipe, unsplittable, refusal, .. } = self;

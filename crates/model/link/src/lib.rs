@@ -1,5 +1,5 @@
 //! The device link, kiln's one seam. A front end describes one in a [`DeviceLink`], and the pipeline
-//! answers with a [`LinkOutcome`].
+//! answers with a [`LinkOutcome`]. What a compile does after its front end is a device link too, of one input.
 //!
 //! # Invariants
 //!
@@ -10,12 +10,13 @@
 
 mod argument;
 mod command;
+mod compile;
 mod outcome;
 mod recipe;
 mod request;
 mod target;
 
-pub use argument::{Argument, File};
+pub use argument::{Argument, CompileSteps, File};
 pub use command::{CommandReader, LinkCommand, LinkInput};
 pub use kiln_options::{Linker, LlvmEffect};
 pub use outcome::{

@@ -1,5 +1,6 @@
 //! What comes back from a device link.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
@@ -59,6 +60,8 @@ impl fmt::Display for Route {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TargetReport {
+    /// The file that was compiled. `None` for a link.
+    pub source: Option<String>,
     pub route: Route,
     /// Why the route is not `split`, or why a split is plainer than was planned. Usually empty.
     pub detours: Detours,
@@ -73,6 +76,42 @@ pub struct TargetReport {
     pub stages: Vec<Timing>,
     /// An archive of the unit that failed and its command, if one made the link go `whole`.
     pub reproducer: Option<Digest>,
+}
+
+impl TargetReport {
+    /// One report of two rounds of work on the same code, such as optimising and generating. A unit is known
+    /// by its name, and counts as lowered if either round had to do it.
+    pub fn followed_by(mut self, next: Self) -> Self {
+        let mut places: HashMap<String, usize> =
+            self.unit_reports.iter().map(|unit| unit.timing.name.clone()).zip(0..).collect();
+        let lowered_before = self.lowered;
+        let mut lowered_twice = 0;
+        for unit in next.unit_reports {
+            let Some(place) = places.remove(&unit.timing.name) else {
+                self.unit_reports.push(UnitReport { after: Vec::new(), ..unit });
+                continue;
+            };
+            let own = &mut self.unit_reports[place];
+            let duration = own.timing.duration + unit.timing.duration;
+            match (&own.cause, unit.cause) {
+                (Some(_), Some(_)) => lowered_twice += 1,
+                (None, Some(cause)) => (own.cause, own.timing) = (Some(cause), unit.timing),
+                (_, None) => {}
+            }
+            own.timing.duration = duration;
+            if unit.kernels > own.kernels {
+                (own.kernels, own.held_by) = (unit.kernels, unit.held_by);
+            }
+        }
+        self.units = self.units.max(next.units).max(self.unit_reports.len() as u32);
+        self.lowered = (lowered_before + next.lowered - lowered_twice).min(self.units);
+        self.route = self.route.max(next.route);
+        self.time_saved += next.time_saved;
+        self.detours.0.extend(next.detours.0);
+        self.stages.extend(next.stages);
+        self.reproducer = self.reproducer.or(next.reproducer);
+        self
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,6 +4,9 @@ use kiln_options::{Linker, LlvmEffect, llvm_effect};
 
 use crate::target::TargetId;
 
+/// Lets the code generator fuse any multiplication with an addition.
+pub(crate) const FUSE_OPERATIONS: &str = "-fp-contract=fast";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Recipe {
     pub passes: Passes,
@@ -21,6 +24,12 @@ pub struct Recipe {
     /// The user's options as they were, less those that pick inputs. A back end gives them to the
     /// linker in one of its jobs, so that it refuses, or warns of, what it would in the stock link.
     pub linker_options: Vec<String>,
+    /// Those of a compile's assembler, where that is a program of its own.
+    pub assembler_options: Vec<String>,
+    /// Whether bitcode records the order of each value's uses, which a link's code depends on.
+    pub records_use_order: bool,
+    /// The user has switched off the warnings about a loop that could not be unrolled, say.
+    pub silences_missed_transformations: bool,
 }
 
 /// Which of the optimiser's pipelines runs.
@@ -31,11 +40,15 @@ pub enum Passes {
     PerModule,
     /// That of a compile whose bitcode is linked later.
     BeforeLink,
+    /// The IR is optimised already.
+    None,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Product {
     Object,
+    /// An archive of the two, in this order.
+    ObjectAndAssembly,
     Bitcode,
 }
 
@@ -66,6 +79,9 @@ impl Recipe {
             debug: false,
             product: Product::Object,
             linker_options: Vec::new(),
+            assembler_options: Vec::new(),
+            records_use_order: false,
+            silences_missed_transformations: false,
         }
     }
 
@@ -80,26 +96,30 @@ impl Recipe {
             Passes::LinkTime => "lto",
             Passes::PerModule => "default",
             Passes::BeforeLink => "lto-pre-link",
+            // A unit shows the optimiser more than it defines.
+            Passes::None => return "elim-avail-extern,globaldce".into(),
         };
         format!("{name}<O{}>", self.optimiser_level())
+    }
+
+    /// A compile's recipe without what only its code generator reads.
+    pub fn for_optimiser(&self) -> Self {
+        let mut recipe = self.clone();
+        recipe.llvm_options.retain(|option| option.word != FUSE_OPERATIONS);
+        recipe
+    }
+
+    /// What is left of a compile's recipe once its optimiser has run.
+    pub fn for_code_generator(&self) -> Self {
+        Self { passes: Passes::None, ..self.clone() }
     }
 
     pub fn llvm_option_that(&self, effect: LlvmEffect) -> Option<&str> {
         self.llvm_options.iter().find(|option| option.effect == effect).map(|option| option.word.as_str())
     }
 
-    /// The processor, with the features that a runtime picks code by.
     pub fn target_id(&self) -> TargetId {
-        let mut id = if self.processor.is_empty() { "generic" } else { &self.processor }.to_owned();
-        for feature in ["sramecc", "xnack"] {
-            let settings = self.features.iter().flat_map(|list| list.split(','));
-            if let Some(sign) = settings.filter_map(|setting| setting.strip_suffix(feature)).next_back()
-                && !id.contains(feature)
-            {
-                id = format!("{id}:{feature}{sign}");
-            }
-        }
-        TargetId(id)
+        TargetId::new(&self.processor, &self.features)
     }
 
     /// The options that ask `linker` for this link, where the user gave a linker none.

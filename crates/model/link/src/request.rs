@@ -55,6 +55,11 @@ impl DeviceLink {
                 Argument::Word(word) => key.text("word").text(word),
                 Argument::FileOption { prefix, .. } => key.text("file option").text(prefix),
                 Argument::Input(_) => key.text("input"),
+                Argument::Compile(steps) => key
+                    .text("compile")
+                    .texts(&steps.compiler)
+                    .texts(&steps.assembler)
+                    .number(steps.keeps_assembly.into()),
                 Argument::Archive(members) => key.text("archive").number(members.len() as u64),
             };
             for file in argument.files() {

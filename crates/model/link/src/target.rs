@@ -15,6 +15,22 @@ pub struct Target {
 pub struct TargetId(pub String);
 
 impl TargetId {
+    /// The processor, with those of the `features` that a runtime picks code by. Each is a list such as
+    /// `+xnack,-sramecc`.
+    pub fn new(processor: &str, features: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let lists: Vec<_> = features.into_iter().collect();
+        let mut id = if processor.is_empty() { "generic" } else { processor }.to_owned();
+        for feature in ["sramecc", "xnack"] {
+            let settings = lists.iter().flat_map(|list| list.as_ref().split(','));
+            if let Some(sign) = settings.filter_map(|setting| setting.strip_suffix(feature)).next_back()
+                && !id.contains(feature)
+            {
+                id = format!("{id}:{feature}{sign}");
+            }
+        }
+        Self(id)
+    }
+
     pub fn processor(&self) -> &str {
         self.0.split_once(':').map_or(&self.0, |(processor, _)| processor)
     }

@@ -97,7 +97,7 @@ const ROWS: &[(LlvmEffect, &str)] = &[
          instcombine-max-copied-from-constant-users simplifycfg-branch-fold-threshold simplifycfg-hoist-common
          simplifycfg-sink-common phi-node-folding-threshold two-entry-phi-node-folding-threshold
          structurizecfg-relaxed-uniform-regions structurizecfg-skip-uniform-regions disable-vector-combine
-         force-vector-interleave force-vector-width slp-max-vf slp-threshold",
+         enable-memcpyopt-without-libcalls force-vector-interleave force-vector-width slp-max-vf slp-threshold",
     ),
     // CodeGen
     (

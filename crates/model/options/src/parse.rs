@@ -16,22 +16,22 @@ pub enum Linker {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Item<'a> {
+pub enum Item<'a, E = Effect> {
     Input(&'a OsStr),
-    Option(Parsed<'a>),
+    Option(Parsed<'a, E>),
 }
 
 /// An option as the user spelt it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Parsed<'a> {
-    pub effect: Effect,
+pub struct Parsed<'a, E = Effect> {
+    pub effect: E,
     /// One word, or two if the value stands apart.
     pub words: Vec<&'a OsStr>,
     /// Empty if it takes none.
     pub value: &'a OsStr,
 }
 
-impl Parsed<'_> {
+impl<E> Parsed<'_, E> {
     /// For people.
     pub fn spelling(&self) -> String {
         self.words.join(OsStr::new(" ")).to_string_lossy().into_owned()
@@ -72,39 +72,22 @@ impl Linker {
         }
     }
 
-    /// An unknown option is taken to have no value, so the items after one are only a guess.
     pub fn parse(self, words: &[impl AsRef<OsStr>]) -> Vec<Item<'_>> {
-        let (mut words, mut items) = (words.iter().map(AsRef::as_ref), Vec::new());
-        while let Some(word) = words.next() {
-            if !word.is_empty() && !word.as_bytes().starts_with(b"-") {
-                items.push(Item::Input(word));
-                continue;
+        let mut items = parse(self.rows(), Effect::Unknown, words);
+        for item in &mut items {
+            if let Item::Option(option) = item {
+                self.join_plugin_option(option);
             }
-            let mut option = Parsed { effect: Effect::Unknown, words: vec![word], value: OsStr::new("") };
-            match self.find(word.as_bytes()) {
-                Some((effect, Value::None)) => option.effect = effect,
-                Some((effect, Value::Joined(value))) => {
-                    (option.effect, option.value) = (effect, OsStr::from_bytes(value))
-                }
-                Some((effect, Value::NextWord)) => {
-                    if let Some(value) = words.next() {
-                        option = Parsed { effect, words: vec![word, value], value };
-                        self.join_plugin_option(&mut option);
-                    }
-                }
-                None => {}
-            }
-            items.push(Item::Option(option));
         }
         items
     }
 
     /// lld reads `-plugin-opt O3` as `-plugin-opt=O3`, before it looks at any option.
     fn join_plugin_option(self, option: &mut Parsed<'_>) {
-        if option.words[0].as_bytes().ends_with(b"-plugin-opt") {
+        if option.words.len() == 2 && option.words[0].as_bytes().ends_with(b"-plugin-opt") {
             let (joined, value) =
                 ([b"-plugin-opt=", option.value.as_bytes()].concat(), option.value.as_bytes());
-            let (effect, length) = match self.find(&joined) {
+            let (effect, length) = match find(self.rows(), &joined) {
                 Some((effect, Value::Joined(value))) => (effect, value.len()),
                 Some((effect, _)) => (effect, 0),
                 None => (Effect::Unknown, 0),
@@ -114,18 +97,48 @@ impl Linker {
             option.value = OsStr::from_bytes(&value[value.len() - length..]);
         }
     }
+}
 
-    fn find(self, word: &[u8]) -> Option<(Effect, Value<'_>)> {
-        let spellings = self.rows().iter().flat_map(|&(effect, spellings)| {
-            spellings.split_ascii_whitespace().map(move |one| (effect, one))
-        });
-        let matches = spellings.filter_map(|(effect, spelling)| Some((effect, matching(spelling, word)?)));
-        let shortest_value = |(_, value): &(Effect, Value<'_>)| match value {
-            Value::None | Value::NextWord => 0,
-            Value::Joined(value) => value.len() + 1,
-        };
-        matches.min_by_key(shortest_value)
+/// An unknown option is taken to have no value, so the items after one are only a guess.
+pub(crate) fn parse<'a, E: Copy>(
+    rows: &[Row<E>],
+    unknown: E,
+    words: &'a [impl AsRef<OsStr>],
+) -> Vec<Item<'a, E>> {
+    let (mut words, mut items) = (words.iter().map(AsRef::as_ref), Vec::new());
+    while let Some(word) = words.next() {
+        if !word.is_empty() && !word.as_bytes().starts_with(b"-") {
+            items.push(Item::Input(word));
+            continue;
+        }
+        let mut option = Parsed { effect: unknown, words: vec![word], value: OsStr::new("") };
+        match find(rows, word.as_bytes()) {
+            Some((effect, Value::None)) => option.effect = effect,
+            Some((effect, Value::Joined(value))) => {
+                (option.effect, option.value) = (effect, OsStr::from_bytes(value))
+            }
+            Some((effect, Value::NextWord)) => {
+                if let Some(value) = words.next() {
+                    option = Parsed { effect, words: vec![word, value], value };
+                }
+            }
+            None => {}
+        }
+        items.push(Item::Option(option));
     }
+    items
+}
+
+fn find<'a, E: Copy>(rows: &[Row<E>], word: &'a [u8]) -> Option<(E, Value<'a>)> {
+    let spellings = rows
+        .iter()
+        .flat_map(|&(effect, spellings)| spellings.split_ascii_whitespace().map(move |one| (effect, one)));
+    let matches = spellings.filter_map(|(effect, spelling)| Some((effect, matching(spelling, word)?)));
+    let shortest_value = |(_, value): &(E, Value<'_>)| match value {
+        Value::None | Value::NextWord => 0,
+        Value::Joined(value) => value.len() + 1,
+    };
+    matches.min_by_key(shortest_value)
 }
 
 fn matching<'a>(spelling: &str, word: &'a [u8]) -> Option<Value<'a>> {
@@ -195,7 +208,11 @@ mod tests {
             for &(effect, spellings) in linker.rows() {
                 for spelling in spellings.split_ascii_whitespace() {
                     let word = spelling.trim_end_matches('_').replace('*', "?");
-                    assert_eq!(linker.find(word.as_bytes()).map(|found| found.0), Some(effect), "{spelling}");
+                    assert_eq!(
+                        find(linker.rows(), word.as_bytes()).map(|found| found.0),
+                        Some(effect),
+                        "{spelling}"
+                    );
                 }
             }
         }

@@ -77,4 +77,4 @@ impl Readable {
 /// | `--lto-O*` | any word that starts so; the rest is the value |
 ///
 /// A name of one letter takes one dash. The longest match wins, as it does in LLVM.
-pub type Row = (Effect, &'static str);
+pub type Row<E = Effect> = (E, &'static str);

@@ -31,7 +31,6 @@ reasons! {
     NoBitcode => "the device link has no bitcode to lower",
     NotShared => "the device link's output is not a shared object",
     FeaturesDiffer { feature: String } => "`opt` would give `{feature}` to functions that were compiled without it",
-    NotALink => "this back end can only do links",
     ArchiveRules => "this linker picks archive members by rules of its own",
     NotBitcode { file: String } => "{file} is not bitcode that the toolchain can read",
     AssemblyMayReadFile { file: String, directive: String } =>
@@ -39,6 +38,19 @@ reasons! {
     MayNameLibraries { file: String } => "{file} may ask the linker for libraries that the command does not name",
     LinkerPrints { line: String } => "the linker prints more than warnings: {line}",
     WarningNamesPlace => "a warning names the output, or a place in an archive",
+
+    // A compile.
+    NoDeviceCompile => "the driver plans no compile for a GPU",
+    PlanUnknown => "kiln can't follow the driver's plan",
+    LevelNotCut { level: String } => "kiln cuts compiles at -O2 and -O3, and this one is at {level}",
+    OutputNotCut { output: String } => "kiln does not cut a compile that makes {output}",
+    ReleaseNotCut { release: String } => "kiln is not tested with the compiles of {release}",
+    ToolsApart { program: String } => "{program} is not beside the compiler, and may be another LLVM's",
+    BackEndWarns { warning: String } => "only the compiler can give this warning its place in the source: {warning}",
+    NotSliced { symbol: Symbol, what: String } => "`{symbol}` {what}, which kiln can't cut in a compile",
+    CopiesDiffer { symbol: Symbol } => "the optimiser made `{symbol}` otherwise in two units, and it must exist once",
+    OptimiserAdded { name: Symbol } => "the optimiser added `{name}`, which kiln can't join",
+    OptimiserDropped { symbol: Symbol } => "the optimiser dropped `{symbol}` from its unit",
 
     // A linker wrapper that does its own LTO.
     WrapperOption { option: String } => "only the linker wrapper's own LTO takes {option}",

@@ -1,6 +1,6 @@
 //! Child processes and temporary folders, and what becomes of them when the user interrupts.
 //!
-//! On SIGINT, SIGTERM or SIGHUP a thread passes the signal to the running child, removes the
+//! On SIGINT, SIGTERM or SIGHUP a thread passes the signal to the running children, removes the
 //! temporary folders and an output that was being written, gives back the jobserver's tokens, and
 //! ends the process with that signal. The daemon sees the connection close, and cancels the jobs
 //! that nobody else waits for.
@@ -14,11 +14,11 @@ mod behind;
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, ExitStatus};
+use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::thread;
@@ -26,6 +26,7 @@ use std::thread;
 use anyhow::{Context, Result};
 use kiln_offload::response_file;
 use kiln_toolchain::Watched;
+use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -84,15 +85,32 @@ pub fn describe_signal(number: i32) -> String {
 }
 
 struct Leftovers {
-    child: Option<Pid>,
+    children: Vec<Pid>,
     folders: Vec<PathBuf>,
 }
 
-static LEFTOVERS: Mutex<Leftovers> = Mutex::new(Leftovers { child: None, folders: Vec::new() });
+static LEFTOVERS: Mutex<Leftovers> = Mutex::new(Leftovers { children: Vec::new(), folders: Vec::new() });
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 fn leftovers() -> MutexGuard<'static, Leftovers> {
     LEFTOVERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Leftovers {
+    fn end_children(&self, signal: Signal) {
+        self.children.iter().for_each(|&child| _ = kill_process(child, signal));
+        self.children.iter().for_each(|&child| wait_without_reaping(child));
+    }
+}
+
+/// Until it is reaped, its ID can't become another process's.
+fn wait_without_reaping(child: Pid) {
+    while let Err(Errno::INTR) = waitid(WaitId::Pid(child), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT) {}
+}
+
+/// Ends the programs that [`start_quietly`] has started, and that still run.
+pub fn end_children() {
+    leftovers().end_children(Signal::KILL);
 }
 
 /// From now on an interrupt cleans up, and removes `output` if anything has written to it.
@@ -107,10 +125,7 @@ pub fn clean_up_on_interrupt(output: &Path, give_back_tokens: fn()) -> io::Resul
     thread::Builder::new().spawn(move || {
         let Some(signal) = signals.forever().next() else { return };
         let leftovers = leftovers();
-        if let (Some(child), Some(signal)) = (leftovers.child, Signal::from_named_raw(signal)) {
-            let _ = kill_process(child, signal);
-            let _ = waitid(WaitId::Pid(child), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
-        }
+        Signal::from_named_raw(signal).inspect(|&signal| leftovers.end_children(signal));
         if !before.unchanged() {
             remove_output(&output);
         }
@@ -136,6 +151,20 @@ pub fn remove_output(output: &Path) {
     if output.is_file() {
         let _ = fs::remove_file(output);
     }
+}
+
+/// Replaces the file at once, as lld and clang do, so that a running program keeps the old one.
+pub fn write_output(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    if path.exists() && !path.is_file() {
+        return fs::write(path, bytes);
+    }
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    // The others are bitcode, and the objects that `-r` makes.
+    let is_loadable = bytes.starts_with(b"\x7fELF") && bytes.get(16..18) != Some(&[1, 0]);
+    let permissions = fs::Permissions::from_mode(if is_loadable { 0o777 } else { 0o666 });
+    let file = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
+    fs::write(file.path(), bytes)?;
+    Ok(file.into_temp_path().persist(path)?)
 }
 
 pub fn temporary_folder() -> Result<TempDir> {
@@ -166,12 +195,21 @@ fn run_with(command: &mut Command, streams: Option<&[File; 2]>) -> Result<Exit> 
 }
 
 /// What a program wrote to its standard output and error, kept back from the user.
+#[derive(Default)]
 pub struct Printed {
     pub output: Vec<u8>,
     pub errors: Vec<u8>,
 }
 
 impl Printed {
+    fn read(streams: [File; 2]) -> io::Result<Self> {
+        let [output, errors] = streams.map(|mut file| {
+            let mut bytes = Vec::new();
+            file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map(|_| bytes)
+        });
+        Ok(Self { output: output?, errors: errors? })
+    }
+
     pub fn show(&self) {
         let _ = io::stdout().write_all(&self.output).and_then(|()| io::stdout().flush());
         show(&self.errors);
@@ -180,11 +218,31 @@ impl Printed {
 
 /// Runs one of the toolchain's programs, and shows nothing of it.
 pub fn run_quietly(mut command: Command) -> Result<(Exit, Printed)> {
-    let folder = temporary_folder()?;
-    let [output, errors] = ["output", "errors"].map(|name| folder.path().join(name));
-    let streams = [File::create(&output)?, File::create(&errors)?];
-    let exit = run_with(&mut command, Some(&streams))?;
-    Ok((exit, Printed { output: fs::read(output)?, errors: fs::read(errors)? }))
+    let streams = [tempfile::tempfile()?, tempfile::tempfile()?];
+    Ok((run_with(&mut command, Some(&streams))?, Printed::read(streams)?))
+}
+
+/// The same, but it returns at once.
+pub fn start_quietly(mut command: Command) -> Result<Started> {
+    let streams = [tempfile::tempfile()?, tempfile::tempfile()?];
+    let child = start(&mut command, Some(&streams));
+    Ok(Started {
+        child: child.with_context(|| format!("cannot run {}", command.get_program().display()))?,
+        streams,
+    })
+}
+
+pub struct Started {
+    child: Child,
+    streams: [File; 2],
+}
+
+impl Started {
+    pub fn wait(self) -> Result<(Exit, Printed)> {
+        let status = reap(self.child);
+        yield_to_interrupt();
+        Ok((status?.into(), Printed::read(self.streams)?))
+    }
 }
 
 /// If an interrupt has come, whatever has failed since is its doing, and nothing more is to be said.
@@ -195,18 +253,22 @@ pub fn yield_to_interrupt() {
 }
 
 fn wait_for(command: &mut Command, streams: Option<&[File; 2]>) -> io::Result<ExitStatus> {
+    reap(start(command, streams)?)
+}
+
+fn start(command: &mut Command, streams: Option<&[File; 2]>) -> io::Result<Child> {
     if let Some([output, errors]) = streams {
         command.stdout(output.try_clone()?).stderr(errors.try_clone()?);
     }
-    let mut child = {
-        let mut leftovers = leftovers();
-        let child = command.spawn()?;
-        leftovers.child = Some(Pid::from_child(&child));
-        child
-    };
-    let status = child.wait();
-    leftovers().child = None;
-    status
+    let mut leftovers = leftovers();
+    command.spawn().inspect(|child| leftovers.children.push(Pid::from_child(child)))
+}
+
+fn reap(mut child: Child) -> io::Result<ExitStatus> {
+    let id = Pid::from_child(&child);
+    wait_without_reaping(id);
+    leftovers().children.retain(|&other| other != id);
+    child.wait()
 }
 
 fn run_with_response_file(long: &Command, streams: Option<&[File; 2]>) -> io::Result<ExitStatus> {

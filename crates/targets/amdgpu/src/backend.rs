@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use bytes::Bytes;
 use kiln_job::{Content, Job, Method, Tool, Trait};
-use kiln_link::{DeviceLink, Linker, LlvmEffect, Recipe, Split};
+use kiln_link::{DeviceLink, Linker, LlvmEffect, Passes, Recipe, Split};
 use kiln_offload::is_amd_triple;
 use kiln_pipeline::{Backend, SplitError, Units, Way, compute};
 use kiln_plan::{TargetRules, UnitId, UnitKind};
@@ -32,6 +32,14 @@ impl Backend for Amdgpu {
         &["failed to meet occupancy target"]
     }
 
+    fn internalises(&self, recipe: &Recipe) -> bool {
+        let settings = recipe.llvm_options.iter().filter_map(|option| {
+            option.word.trim_start_matches('-').strip_prefix("amdgpu-internalize-symbols")
+        });
+        recipe.passes == Passes::PerModule
+            && matches!(settings.last(), Some("" | "=1" | "=true" | "=True" | "=TRUE"))
+    }
+
     fn best_way(&self, link: &DeviceLink, recipe: &Recipe, detours: &mut Detours) -> Result<Way, Reason> {
         let mut method = link.method;
         let for_programs = [LlvmEffect::TunesPrograms, LlvmEffect::TunesLinker];
@@ -43,6 +51,7 @@ impl Backend for Amdgpu {
         }
         // They need an inliner, and LDS and calls left as LLVM has them by default.
         let function_units = link.split == Split::KernelsAndFunctions
+            && recipe.passes == Passes::LinkTime
             && !link.release_has(Trait::InfersLate)
             && (method == Method::Library || link.tools.contains(&Tool::Opt))
             && recipe.optimiser_level() >= 2
@@ -79,6 +88,10 @@ impl Backend for Amdgpu {
             join(&parts.collect::<Vec<_>>()).map(|archive| Content::in_memory(archive.into()))
         });
         Ok(jobs::link(&units.linking.link.toolchain, recipe, archive.await??))
+    }
+
+    fn assembly(&self, _: &DeviceLink, _: &Recipe, _: Content) -> Option<Job> {
+        None
     }
 }
 

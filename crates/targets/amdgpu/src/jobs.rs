@@ -1,14 +1,13 @@
 //! The jobs that lower units and join them.
 
 use kiln_job::{Action, Content, Converters, Identity, Job, LibraryTask, Method, PRINT_CLOBBERS, Step, Tool};
-use kiln_link::{LlvmEffect, Passes, Product, Recipe};
+use kiln_link::{Passes, Recipe};
+use kiln_pipeline::{Optimiser, TEXT};
 use kiln_plan::Plan;
 use kiln_reason::Reason;
 
 use crate::functions::PROBE_PREFIX;
 
-const TEXT: &str = "unit.ll";
-const OPTIMISED: &str = "optimised.ll";
 const BITCODE: &str = "unit.bc";
 const OBJECT: &str = "unit.o";
 
@@ -55,26 +54,20 @@ pub fn features_for_opt<'a>(recipe: &'a Recipe, plan: &Plan) -> Result<&'a [Stri
 
 impl Lowerer<'_> {
     pub fn lower(&self, stage: Stage, text: Content) -> Job {
-        let mut llvm: Vec<String> =
-            self.recipe.llvm_options.iter().map(|option| option.word.clone()).collect();
+        let Self { toolchain, method, recipe, opt_features, .. } = *self;
+        let optimiser = Optimiser { toolchain, method, recipe, opt_features };
+        let mut llvm: Vec<String> = recipe.llvm_options.iter().map(|option| option.word.clone()).collect();
         llvm.extend((stage == Stage::Generate { print_clobbers: true }).then(|| PRINT_CLOBBERS.to_owned()));
-        let (action, output) = match (stage, self.recipe.product, self.method) {
-            (Stage::Optimise, _, Method::Library) => (Action::Library(self.task(stage, llvm)), OPTIMISED),
-            (Stage::Optimise, ..) => {
-                let step = self.opt(&["--preserve-ll-uselistorder", "-S", "-o", OPTIMISED]);
-                (Action::Programs(vec![step]), OPTIMISED)
-            }
-            (_, Product::Bitcode, _) => (Action::Programs(vec![self.opt(&["-o", BITCODE])]), BITCODE),
-            (_, _, Method::Library) => (Action::Library(self.task(stage, llvm)), OBJECT),
-            (_, _, Method::Programs) => (Action::Programs(self.steps_to_object(stage, &llvm)), OBJECT),
+        let action = match (stage, method) {
+            (Stage::Optimise, _) => return optimiser.job(text),
+            (_, Method::Library) => Action::Library(self.task(stage, llvm)),
+            (_, Method::Programs) => Action::Programs(self.steps_to_object(stage, optimiser, &llvm)),
         };
-        Job::single(self.toolchain, action, TEXT, text, output)
+        Job::single(toolchain, action, TEXT, text, OBJECT)
     }
 
     fn task(&self, stage: Stage, llvm: Vec<String>) -> LibraryTask {
         let recipe = self.recipe;
-        // lld generates code at level 2 or more, unless it is told otherwise.
-        let codegen_level = recipe.codegen_level.unwrap_or(recipe.optimiser_level().max(2));
         LibraryTask::Lower {
             cpu: recipe.processor.clone(),
             features: recipe.features.join(","),
@@ -83,29 +76,17 @@ impl Lowerer<'_> {
             } else {
                 format!("verify,{}", recipe.pipeline())
             },
-            codegen_level: (stage != Stage::Optimise).then_some(codegen_level),
+            // lld generates code at level 2 or more, unless it is told otherwise.
+            codegen_level: Some(recipe.codegen_level.unwrap_or(recipe.optimiser_level().max(2))),
             options: llvm,
         }
     }
 
-    fn opt(&self, to: &[&str]) -> Step {
-        let options =
-            self.recipe.llvm_options.iter().filter(|option| option.effect != LlvmEffect::TunesLinker);
-        let mut args: Vec<_> =
-            options.map(|option| option.word.clone()).chain(as_options(self.opt_features)).collect();
-        args.extend([
-            format!("-passes={}", self.recipe.pipeline()),
-            format!("-mcpu={}", self.recipe.processor),
-        ]);
-        args.extend([TEXT].iter().chain(to).map(|&word| word.to_owned()));
-        Step::new(Tool::Opt, args)
-    }
-
-    fn steps_to_object(&self, stage: Stage, llvm: &[String]) -> Vec<Step> {
+    fn steps_to_object(&self, stage: Stage, optimiser: Optimiser<'_>, llvm: &[String]) -> Vec<Step> {
         let recipe = self.recipe;
-        let lld_optimises = stage == Stage::Whole { keep_unused: false } && recipe.passes == Passes::LinkTime;
+        let lld_optimises = stage == Stage::Whole { keep_unused: false };
         let to_bitcode = match stage {
-            Stage::Whole { .. } if !lld_optimises => self.opt(&["-o", BITCODE]),
+            Stage::Whole { .. } if !lld_optimises => optimiser.step(&["-o", BITCODE]),
             _ => self.converters.assemble(TEXT, BITCODE),
         };
         // With `-r` the linker leaves it to the planner to say what is internal.
@@ -121,7 +102,11 @@ impl Lowerer<'_> {
                 .chain(as_options(&recipe.features))
                 .map(|option| format!("-plugin-opt={option}")),
         );
-        args.extend((!lld_optimises).then(|| "--lto-newpm-passes=verify".to_owned()));
+        if !lld_optimises {
+            args.push("--lto-newpm-passes=verify".into());
+        } else if recipe.passes != Passes::LinkTime {
+            args.push(format!("--lto-newpm-passes={}", recipe.pipeline()));
+        }
         vec![to_bitcode, Step::new(Tool::Lld, args)]
     }
 }

@@ -3,24 +3,31 @@
 use async_trait::async_trait;
 use bytes::Bytes;
 use kiln_job::{Content, Job, Method, Tool, Trait};
-use kiln_link::{DeviceLink, Linker, Passes, Product, Recipe};
+use kiln_link::{DeviceLink, Linker, Product, Recipe};
 use kiln_pipeline::{Backend, SplitError, Units, Way};
 use kiln_plan::TargetRules;
 use kiln_reason::{Detours, Reason};
 
 use crate::jobs;
-use crate::rules::{EARLY_RULES, RULES};
+use crate::rules::{COMPILE_RULES, EARLY_COMPILE_RULES, EARLY_RULES, RULES};
 
 pub struct Nvptx;
 
 #[async_trait]
 impl Backend for Nvptx {
     fn serves(&self, link: &DeviceLink) -> bool {
-        link.command.linker() == Linker::NvlinkWrapper && link.target.triple.starts_with("nvptx")
+        let makes_bitcode = link.command.recipe().is_ok_and(|recipe| recipe.product == Product::Bitcode);
+        (makes_bitcode || link.command.linker() == Linker::NvlinkWrapper)
+            && link.target.triple.starts_with("nvptx")
     }
 
     fn rules(&self, link: &DeviceLink) -> &'static TargetRules {
-        if link.release_has(Trait::MakesRelativeTables) { &EARLY_RULES } else { &RULES }
+        match (link.command.is_compile(), link.release_has(Trait::MakesRelativeTables)) {
+            (false, false) => &RULES,
+            (false, true) => &EARLY_RULES,
+            (true, false) => &COMPILE_RULES,
+            (true, true) => &EARLY_COMPILE_RULES,
+        }
     }
 
     fn known_warnings(&self) -> &'static [&'static str] {
@@ -28,21 +35,28 @@ impl Backend for Nvptx {
         &["ptxas warning : "]
     }
 
-    fn best_way(&self, _: &DeviceLink, recipe: &Recipe, _: &mut Detours) -> Result<Way, Reason> {
-        match (recipe.passes, recipe.product) {
-            (Passes::LinkTime, Product::Object) => {
-                Ok(Way { method: Method::Programs, function_units: false })
-            }
-            _ => Err(Reason::NotALink),
-        }
+    fn internalises(&self, _: &Recipe) -> bool {
+        false
+    }
+
+    fn best_way(&self, _: &DeviceLink, _: &Recipe, _: &mut Detours) -> Result<Way, Reason> {
+        Ok(Way { method: Method::Programs, function_units: false })
     }
 
     async fn lower(&self, units: &Units<'_>, recipe: &Recipe, _: Way) -> Result<Vec<Bytes>, SplitError> {
-        let linking = units.linking;
+        let (linking, link) = (units.linking, units.linking.link);
         linking.require_tools(&[Tool::Ptxas, Tool::Nvlink])?;
+        // In a whole program `ptxas` picks its own conventions for calls, which two units would have to share.
+        if let Some(function) = units.plan.escaping_function().filter(|_| link.command.is_compile()) {
+            let what = "is called through a pointer that several kernels may hold".into();
+            return Err(SplitError::Unsplittable(Reason::NotSliced { symbol: function.into(), what }));
+        }
         let lower = |unit| async move {
-            let job =
-                jobs::lower(&linking.link.toolchain, linking.link.converters(), recipe, units.text(unit));
+            let job = if link.command.is_compile() {
+                jobs::generate(link, recipe, units.text(unit))
+            } else {
+                jobs::lower(&link.toolchain, link.converters(), recipe, units.text(unit))
+            };
             let success = units.run(unit, &job).await?;
             units.warn(unit, &success.diagnostics);
             linking.output(&success).await
@@ -52,5 +66,9 @@ impl Backend for Nvptx {
 
     async fn join(&self, units: &Units<'_>, recipe: &Recipe, cubins: Vec<Bytes>) -> Result<Job, SplitError> {
         Ok(jobs::link(&units.linking.link.toolchain, recipe, cubins.into_iter().map(Content::in_memory)))
+    }
+
+    fn assembly(&self, link: &DeviceLink, recipe: &Recipe, text: Content) -> Option<Job> {
+        (recipe.product == Product::ObjectAndAssembly).then(|| jobs::assembly(link, recipe, text))
     }
 }

@@ -1,7 +1,7 @@
 //! The jobs that lower units and join them. They follow `clang/tools/clang-nvlink-wrapper`.
 
-use kiln_job::{Action, Content, Converters, Identity, Input, Job, Step, Tool};
-use kiln_link::Recipe;
+use kiln_job::{Action, Content, Converters, Identity, Input, Job, Step, Tool, Trait};
+use kiln_link::{DeviceLink, Linker, Recipe};
 
 pub fn lower(toolchain: &Identity, converters: Converters, recipe: &Recipe, text: Content) -> Job {
     let lto = recipe.linker_options.iter().map(String::as_str).chain([
@@ -23,6 +23,38 @@ pub fn lower(toolchain: &Identity, converters: Converters, recipe: &Recipe, text
     Job::single(toolchain, Action::Programs(steps), "unit.ll", text, "unit.cubin")
 }
 
+/// From a compile's optimised IR to a cubin.
+///
+/// With `-c`, `ptxas` would make real calls of divisions and of every function, and slower kernels. An
+/// "extensible whole program" has the code of a whole one, and `nvlink` still joins it with others.
+pub fn generate(link: &DeviceLink, recipe: &Recipe, text: Content) -> Job {
+    let mut steps = steps_to_assembly(link, recipe);
+    let options = recipe.assembler_options.iter().map(String::as_str);
+    steps.push(Step::new(
+        Tool::Ptxas,
+        options.chain(["--extensible-whole-program", "unit.ptx", "-o", "unit.cubin"]),
+    ));
+    Job::single(&link.toolchain, Action::Programs(steps), "unit.ll", text, "unit.cubin")
+}
+
+pub fn assembly(link: &DeviceLink, recipe: &Recipe, text: Content) -> Job {
+    Job::single(
+        &link.toolchain,
+        Action::Programs(steps_to_assembly(link, recipe)),
+        "unit.ll",
+        text,
+        "unit.ptx",
+    )
+}
+
+fn steps_to_assembly(link: &DeviceLink, recipe: &Recipe) -> Vec<Step> {
+    let by_llvm = link.release_has(Trait::WrapperTakesPassesAsLlvmOption);
+    let mut words = recipe.spelt_for(Linker::NvlinkWrapper);
+    words.push(format!("{}passes={}", if by_llvm { "-mllvm=-" } else { "--lto-newpm-" }, recipe.pipeline()));
+    words.extend(["--lto-emit-asm", "unit.bc", "-o", "unit.ptx"].map(String::from));
+    vec![link.converters().assemble("unit.ll", "unit.bc"), Step::new(Tool::NvlinkWrapper, words)]
+}
+
 pub fn link(toolchain: &Identity, recipe: &Recipe, cubins: impl Iterator<Item = Content>) -> Job {
     let inputs: Vec<Input> = cubins
         .enumerate()
@@ -42,7 +74,7 @@ pub fn link(toolchain: &Identity, recipe: &Recipe, cubins: impl Iterator<Item = 
 #[cfg(test)]
 mod tests {
     use kiln_job::Manifest;
-    use kiln_link::{Argument, LinkCommand, Linker};
+    use kiln_link::{Argument, LinkCommand};
 
     use super::*;
 

@@ -5,6 +5,10 @@ use kiln_plan::{KnownWords, TargetRules};
 /// For a release that [makes relative tables](kiln_job::Trait::MakesRelativeTables).
 pub const EARLY_RULES: TargetRules = TargetRules { spoils_pointer_tables: true, ..RULES };
 
+/// A compile also assembles the functions that no kernel reaches, and so finds their errors.
+pub const COMPILE_RULES: TargetRules = TargetRules { exports_functions: true, ..RULES };
+pub const EARLY_COMPILE_RULES: TargetRules = TargetRules { exports_functions: true, ..EARLY_RULES };
+
 pub const RULES: TargetRules = TargetRules {
     lds_address_space: 3,
     lds_size_attribute: None,

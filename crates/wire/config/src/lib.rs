@@ -93,6 +93,8 @@ settings! {
     project jobs: NonZeroUsize = thread::available_parallelism().unwrap_or(NonZeroUsize::MIN), "KILN_JOBS";
     /// Fail where kiln would fall back to the original command
     project strict: bool = false, "KILN_STRICT";
+    /// Cut the compiles of device code too, and not only its links
+    project compiles: bool = false, "KILN_COMPILES";
     /// Give the stock link's bytes (route whole)
     project exact: bool = false, "KILN_EXACT";
     /// Kernels that must have the stock link's code, so that a target which holds one goes whole

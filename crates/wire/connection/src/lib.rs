@@ -34,7 +34,7 @@ use tokio::runtime::Runtime;
 
 pub use crate::error::ConnectionError;
 use crate::jobserver::Jobserver;
-pub use crate::jobserver::surrender_tokens;
+pub use crate::jobserver::{ChildSlots, surrender_tokens};
 use crate::link::LinkCall;
 pub use crate::link::{LinkResult, Links};
 pub use crate::local::sibling_program;

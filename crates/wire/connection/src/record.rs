@@ -19,6 +19,8 @@ pub struct LinkRecord {
     pub failed: bool,
     pub targets: Vec<(TargetId, TargetReport)>,
     pub verification: Option<v1::Verification>,
+    /// The command links nothing.
+    pub only_compiles: bool,
 }
 
 impl LinkRecord {
@@ -38,6 +40,7 @@ impl LinkRecord {
             failed: self.failed,
             targets: self.targets.iter().map(target).collect(),
             verification: self.verification,
+            only_compiles: self.only_compiles,
         }
     }
 }
@@ -57,6 +60,7 @@ impl TryFrom<v1::LinkRecord> for LinkRecord {
             duration: Duration::from_micros(record.duration),
             failed: record.failed,
             verification: record.verification,
+            only_compiles: record.only_compiles,
             targets: record.targets.into_iter().map(target).collect::<Result<_, Malformed>>()?,
         })
     }

@@ -12,7 +12,7 @@ use super::writer::Writer;
 use crate::UnitKind;
 use crate::callers::{Passed, widest, work_group};
 use crate::names::GHOST_PREFIX;
-use crate::program::{SymbolId, Usage};
+use crate::program::{Scope, SymbolId, Usage};
 use crate::unit::Form;
 
 /// With these, it is the unit's own calls that decide whether a pointer can be loaded from early.
@@ -37,7 +37,9 @@ impl Writer<'_> {
     pub(super) fn write_ghosts(&self, sink: &mut Sink<'_>) -> Vec<String> {
         let Some(callers) = &self.plan.callers else { return Vec::new() };
         let (program, facts) = (&self.plan.program, &self.plan.facts);
-        let matters = |id: SymbolId| callers[id].may_stay_call || callers[id].sets_shared_state;
+        let matters = |id: SymbolId| {
+            (callers[id].may_stay_call || callers[id].sets_shared_state) && !facts.of[id].is_open
+        };
         let copies =
             self.members.iter().enumerate().filter(|&(_, &(id, form))| form == Form::Copy && matters(id));
         let copies: Vec<(usize, SymbolId)> = copies.map(|(member, &(id, _))| (member, id)).collect();
@@ -131,7 +133,10 @@ impl Writer<'_> {
         let (rules, callers) = (program.rules.work_group?, &self.plan.callers.as_ref()?[id]);
         let is_stated =
             || program.attributes(id).filter_map(string_attribute).any(|(key, _)| key == rules.attribute);
+        // A back end that infers late does so after a file's slices are joined.
         if !callers.may_stay_call
+            || self.plan.facts.of[id].is_open
+            || (program.scope != Scope::Link && rules.ghost_section.is_some())
             || !matches!(self.unit.kind, UnitKind::Kernels)
             || self.unit.has_constructors
             || is_stated()

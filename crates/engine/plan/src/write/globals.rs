@@ -1,13 +1,11 @@
 //! Writes each member in its form.
 
-use std::collections::BTreeMap;
-
 use kiln_ir::{Function, Kind, Linkage, UnnamedAddress, Variable, Visibility};
 
 use super::sink::Sink;
 use super::writer::Writer;
 use crate::lds;
-use crate::program::{SymbolId, Usage};
+use crate::program::{Scope, SymbolId};
 use crate::unit::Form;
 use crate::variables::Placement;
 
@@ -24,9 +22,12 @@ impl Writer<'_> {
     }
 
     /// Linkage and visibility. What the stock link would make internal is hidden if other units
-    /// need it, and internal if they don't.
+    /// need it, and internal if they don't. A slice keeps its file's.
     fn binding(&self, id: SymbolId, form: Form) -> String {
         let (symbol, global) = (&self.plan.program.symbols[id], self.plan.program.global(id));
+        if self.plan.program.scope != Scope::Link {
+            return global.binding(form != Form::Declared);
+        }
         let internalises_hidden = self.plan.program.rules.internalises_hidden;
         let linkage = match (form, global.linkage) {
             // LTO links in only what is visible or used, and then makes this internal itself.
@@ -88,14 +89,8 @@ impl Writer<'_> {
             UnnamedAddress::InModule if program.global(id).linkage.is_local() => "local_unnamed_addr ",
             _ => "",
         };
-        sink.text(&format!(
-            "{} = {}{unnamed_address}addrspace({}) {}{} ",
-            self.names[member],
-            self.binding(id, form),
-            variable.address_space,
-            if variable.externally_initialized { "externally_initialized " } else { "" },
-            if variable.constant || placement == Placement::Constant { "constant" } else { "global" },
-        ));
+        let kind = variable.kind(placement == Placement::Constant);
+        sink.text(&format!("{} = {}{unnamed_address}{kind}", self.names[member], self.binding(id, form)));
         // A back end may define a flag as a byte, and yet be unable to declare one.
         if form == Form::Declared && variable.value_type.text() == "i1" {
             sink.text("i8");
@@ -132,97 +127,5 @@ impl Writer<'_> {
                 sink.text("\n");
             }
         }
-    }
-
-    /// The address space of a table that needs a second use, lest the optimiser spoil it.
-    fn table_to_shield(&self, id: SymbolId) -> Option<u32> {
-        let program = &self.plan.program;
-        let table = program.global(id).variable().filter(|_| program.rules.spoils_pointer_tables)?;
-        let is_constant = |entry| program.global(entry).variable().is_some_and(|variable| variable.constant);
-        let mut entries = program.references(id).map(|(entry, _)| entry).peekable();
-        (table.value_type.text().ends_with(" x ptr]")
-            && entries.peek().is_some()
-            && entries.all(is_constant)
-            && table.constant)
-            .then_some(table.address_space)
-    }
-
-    /// Keeps what the inputs keep, and what other units need. Some versions of the back end drop
-    /// all else that the module doesn't use, as they do in the stock link.
-    pub(super) fn write_used_lists(&self, sink: &mut Sink<'_>, ghosts: Vec<String>) {
-        let mut lists: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-        for ghost in ghosts {
-            lists.entry("llvm.compiler.used").or_default().push(format!("ptr {ghost}"));
-        }
-        for (&id, name) in self.unit.homes.iter().zip(&self.names).filter(|_| !self.unit.is_open_to_change())
-        {
-            let (facts, variable) = (self.plan.facts.of[id], self.plan.program.global(id).variable());
-            let is_needed = match variable {
-                Some(_) => {
-                    facts.is_referenced && !matches!(self.plan.placements[id], Placement::WithKernel(_))
-                }
-                None => !self.plan.program.is_kernel(id) && (facts.escapes || self.unit.function().is_some()),
-            };
-            let list = if facts.is_retained || (is_needed && variable.is_none()) {
-                "llvm.used"
-            } else {
-                "llvm.compiler.used"
-            };
-            if is_needed || facts.is_listed {
-                let space = variable.map_or(0, |variable| variable.address_space);
-                lists.entry(list).or_default().push(flat_pointer(name, space));
-            }
-        }
-        for (&(id, form), name) in self.members.iter().zip(&self.names) {
-            if let Some(space) = self.table_to_shield(id).filter(|_| matches!(form, Form::Home | Form::Copy))
-            {
-                lists.entry("llvm.compiler.used").or_default().push(flat_pointer(name, space));
-            }
-        }
-        // The pointers to them may be in other units, and being in `llvm.used` is not enough for
-        // the back end to count a function among those that an indirect call may reach.
-        let homes = self.unit.homes.iter().zip(&self.names);
-        let escaping = homes.filter(|&(&id, _)| self.plan.facts.is_escaping_function(&self.plan.program, id));
-        let pointers: Vec<String> = escaping.map(|(_, name)| format!("ptr {name}")).collect();
-        if !pointers.is_empty() {
-            sink.text(&format!(
-                "@__escaping = private unnamed_addr addrspace(0) constant {}\n",
-                unemitted_array(&pointers)
-            ));
-            lists.entry("llvm.compiler.used").or_default().push("ptr @__escaping".into());
-        }
-        for (list, entries) in lists {
-            sink.text(&format!("@{list} = appending global {}\n", unemitted_array(&entries)));
-        }
-    }
-
-    pub(super) fn write_constructors(&self, sink: &mut Sink<'_>) {
-        const ENTRY: &str = "{ i32, ptr, ptr }";
-        let mut lists: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-        for entry in self.plan.facts.constructors.iter().filter(|_| self.unit.has_constructors) {
-            let function = self.name_for(entry.function, Usage::Call);
-            lists
-                .entry(&entry.list)
-                .or_default()
-                .push(format!("{ENTRY} {{ i32 {}, ptr {function}, ptr null }}", entry.priority));
-        }
-        for (list, entries) in lists {
-            sink.text(&format!(
-                "@{list} = appending global [{} x {ENTRY}] [{}]\n",
-                entries.len(),
-                entries.join(", ")
-            ));
-        }
-    }
-}
-
-fn unemitted_array(pointers: &[String]) -> String {
-    format!("[{} x ptr] [{}], section \"llvm.metadata\"", pointers.len(), pointers.join(", "))
-}
-
-fn flat_pointer(name: &str, address_space: u32) -> String {
-    match address_space {
-        0 => format!("ptr {name}"),
-        space => format!("ptr addrspacecast (ptr addrspace({space}) {name} to ptr)"),
     }
 }

@@ -5,7 +5,8 @@
 
 mod ghosts;
 mod globals;
-mod sink;
+pub mod lists;
+pub mod sink;
 mod writer;
 
 use std::collections::BTreeMap;
@@ -15,7 +16,7 @@ use kiln_digest::Digest;
 use self::sink::{Mode, Sink};
 use self::writer::Writer;
 use crate::metadata::Flag;
-use crate::program::SymbolId;
+use crate::program::{Scope, SymbolId};
 use crate::unit::Form;
 use crate::{FUNCTION_NAME, NumberedPrintf, Plan, Renaming, UnitId, UnitKind, lds};
 
@@ -141,8 +142,7 @@ impl Writer<'_> {
         }
         self.write_aliases(&mut sink);
         let ghosts = self.write_ghosts(&mut sink);
-        self.write_used_lists(&mut sink, ghosts);
-        self.write_constructors(&mut sink);
+        self.write_lists(&mut sink, ghosts);
         self.write_named_metadata(&mut sink);
         sink.finish(header)
     }
@@ -160,7 +160,7 @@ impl Writer<'_> {
         }
         let is_data = matches!(self.unit.kind, UnitKind::Data);
         let numbers_printf = self.members.iter().any(|&(id, _)| plan.facts.of[id].calls_printf);
-        let printf = plan.program.rules.numbered_printf;
+        let printf = plan.program.rules.numbered_printf.filter(|_| plan.program.scope == Scope::Link);
         let output = metadata.output.iter().filter(|(name, _)| {
             is_data || (numbers_printf && printf.is_some_and(|printf| printf.formats == *name))
         });

@@ -4,10 +4,16 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 use kiln_digest::Digest;
-use kiln_ir::{Module, Node, NodeKind, Reference, Template};
+use kiln_ir::{GlobalId, Module, Node, NodeKind, Reference, Template, Use};
 
-use super::writer::Writer;
 use crate::metadata::Located;
+
+/// The modules that a text is drawn from, and what it calls their globals.
+pub trait Origins {
+    fn module(&self, index: usize) -> &Module;
+
+    fn operand(&self, module: usize, global: GlobalId, usage: Use) -> String;
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -23,7 +29,7 @@ enum Identity {
 }
 
 pub struct Sink<'a> {
-    writer: &'a Writer<'a>,
+    origins: &'a dyn Origins,
     mode: Mode,
     out: String,
     /// Definitions that are complete already.
@@ -50,13 +56,13 @@ pub fn spelt_out(node: &Node) -> String {
 }
 
 impl<'a> Sink<'a> {
-    pub(super) fn new(writer: &'a Writer<'a>, mode: Mode) -> Self {
+    pub fn new(origins: &'a dyn Origins, mode: Mode) -> Self {
         let (out, trailer, numbers, unwritten, debug_variables) = Default::default();
-        Self { writer, mode, out, trailer, numbers, next_number: 0, unwritten, debug_variables }
+        Self { origins, mode, out, trailer, numbers, next_number: 0, unwritten, debug_variables }
     }
 
     fn module(&self, index: usize) -> &'a Module {
-        &self.writer.plan.program.inputs[index].module
+        self.origins.module(index)
     }
 
     pub fn text(&mut self, text: &str) {
@@ -67,7 +73,7 @@ impl<'a> Sink<'a> {
         let mut names = Vec::new();
         for reference in template.references() {
             match *reference {
-                Reference::Global(global, usage) => names.push(self.writer.operand(module, global, usage)),
+                Reference::Global(global, usage) => names.push(self.origins.operand(module, global, usage)),
                 Reference::Node(node)
                     if self.mode == Mode::Fingerprint && self.module(module).node(node).content.is_some() => {
                 }
@@ -78,6 +84,13 @@ impl<'a> Sink<'a> {
             Mode::Text => template.fill(&names, &mut self.out),
             Mode::Fingerprint => self.out.push_str(&format!("<{}|{}>", template.digest(), names.join(" "))),
         }
+    }
+
+    /// What [`Self::template`] would write.
+    pub fn filled(&mut self, module: usize, template: &Template) -> String {
+        let start = self.out.len();
+        self.template(module, template);
+        self.out.split_off(start)
     }
 
     /// The node's name here. It is written later.

@@ -1,7 +1,8 @@
 //! One unit's members, and what its text calls each of them.
 
-use kiln_ir::{GlobalId, Use};
+use kiln_ir::{GlobalId, Module, Use};
 
+use super::sink::Origins;
 use crate::program::{SymbolId, Usage};
 use crate::unit::{Form, Members};
 use crate::{Plan, Renaming, Unit};
@@ -35,9 +36,24 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// What to write where a module refers to one of its globals. It may have declared a variable
-    /// in another address space than the definition has.
-    pub fn operand(&self, module: usize, global: GlobalId, usage: Use) -> String {
+    pub fn name_for(&self, id: SymbolId, usage: Usage) -> String {
+        self.member(id, usage).map_or_else(|| MISSING.into(), |member| self.reference(member))
+    }
+
+    /// Only debug information can refer to a symbol that is not a member, and it does without.
+    fn member(&self, id: SymbolId, usage: Usage) -> Option<usize> {
+        let forms = [self.plan.form(self.unit, id, usage), Form::Copy];
+        forms.into_iter().find_map(|form| self.members.get_index_of(&(id, form)))
+    }
+}
+
+impl Origins for Writer<'_> {
+    fn module(&self, index: usize) -> &Module {
+        &self.plan.program.inputs[index].module
+    }
+
+    /// A module may have declared a variable in another address space than the definition has.
+    fn operand(&self, module: usize, global: GlobalId, usage: Use) -> String {
         let program = &self.plan.program;
         let id = program.target(module, global);
         let name = match usage {
@@ -58,15 +74,5 @@ impl<'a> Writer<'a> {
             }
             _ => name,
         }
-    }
-
-    pub fn name_for(&self, id: SymbolId, usage: Usage) -> String {
-        self.member(id, usage).map_or_else(|| MISSING.into(), |member| self.reference(member))
-    }
-
-    /// Only debug information can refer to a symbol that is not a member, and it does without.
-    fn member(&self, id: SymbolId, usage: Usage) -> Option<usize> {
-        let forms = [self.plan.form(self.unit, id, usage), Form::Copy];
-        forms.into_iter().find_map(|form| self.members.get_index_of(&(id, form)))
     }
 }
