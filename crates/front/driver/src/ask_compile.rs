@@ -50,7 +50,7 @@ pub fn plan_of_compile(original: &CommandLine, compile: &Compile) -> Result<Resu
     {
         return Ok(Err(Reason::PlanUnknown));
     }
-    cuid::restore(&mut plan, &configuration.words, &added, &compile.line.arguments);
+    cuid::restore(&mut plan, &configuration.words, &added, &compile.line);
     Ok(Ok(plan))
 }
 

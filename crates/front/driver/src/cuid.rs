@@ -5,36 +5,40 @@
 //! own ID first. If none fits, that ID stays: it is as unique, and only its name differs from stock's.
 //! See `CUIDOptions` in clang/lib/Driver/Driver.cpp.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
-use kiln_command::{Word, spelt_by_driver};
+use kiln_command::{CommandLine, Word, spelt_by_driver};
 use memchr::memmem;
 
 use crate::plan::DriverPlan;
 
 /// The driver was given the `added` words, and then the user's.
-pub fn restore(plan: &mut DriverPlan, configured: &[OsString], added: &[OsString], users: &[OsString]) {
-    let mut ids: Vec<(Vec<u8>, Vec<u8>)> = Vec::new();
+pub fn restore(plan: &mut DriverPlan, configured: &[OsString], added: &[OsString], users: &CommandLine) {
+    let mut ways = Vec::new();
+    for mode in [&[][..], &["--driver-mode=g++".into()]] {
+        for words in [users.arguments.clone(), with_targets_last(&users.arguments)] {
+            let spelt = |added, last| spelt_by_driver(&[configured, mode, added, &words, last].concat());
+            // A command that links names a folder for the side files of its compiles.
+            let stem = users.output().map_or("a".as_ref(), Path::as_os_str);
+            let folder = [OsString::from_iter(["-dumpdir ".as_ref(), stem, "-".as_ref()])];
+            ways.extend([&[][..], &folder].map(|last| (spelt(added, last), spelt(&[], last))));
+        }
+    }
+    let mut ids = BTreeMap::new();
     for step in &plan.steps {
-        let Some((planned, source)) = step.joined("-cuid=").next().zip(step.arguments.last()) else {
-            continue;
-        };
+        let Some((planned, source)) = step.joined("-cuid=").next().zip(step.arguments.last()) else { continue };
         let real = Path::new(source).canonicalize().unwrap_or_default();
-        let ways = [source.as_os_str(), real.as_os_str()].into_iter().flat_map(|path| {
-            [&[][..], &["--driver-mode=g++".into()]].map(|mode| {
-                let id = |added| {
-                    hash(&[path.as_bytes(), &spelt_by_driver(&[configured, mode, added, users].concat())])
-                };
-                (id(added), id(&[]))
-            })
-        });
-        ids.extend(ways.into_iter().find(|(guessed, _)| guessed == planned.as_bytes()));
+        for path in [source.as_bytes(), real.as_os_str().as_bytes()] {
+            let way = ways.iter().find(|(asked, _)| hash(&[path, asked]) == planned.as_bytes());
+            ids.extend(way.map(|(_, stock)| (planned.as_bytes().to_vec(), hash(&[path, stock]))));
+        }
     }
     for (planned, stock) in ids {
-        let mut words = plan.steps.iter_mut().flat_map(|step| &mut step.arguments);
-        for word in words.by_ref().filter(|word| word.after("-cuid=") == Some(OsStr::from_bytes(&planned))) {
+        let words = plan.steps.iter_mut().flat_map(|step| &mut step.arguments);
+        for word in words.filter(|word| word.after("-cuid=") == Some(OsStr::from_bytes(&planned))) {
             *word = OsString::from_vec([b"-cuid=", &stock[..]].concat());
         }
         // The symbols that a link defines for a source are named after a hash of its ID.
@@ -43,6 +47,18 @@ pub fn restore(plan: &mut DriverPlan, configured: &[OsString], added: &[OsString
             plan.embedding_script.splice(start..start + old.len(), new.iter().copied());
         }
     }
+}
+
+/// Since LLVM 21 the driver sorts the targets, and gives each to its architecture.
+fn with_targets_last(words: &[OsString]) -> Vec<OsString> {
+    let list = |word: &OsString| ["--offload-arch=", "--cuda-gpu-arch="].iter().find_map(|name| Some(word.after(name)?.to_owned()));
+    let lists: Vec<_> = words.iter().filter_map(list).collect();
+    let targets: BTreeSet<_> = lists.iter().flat_map(|list| list.split_at_each(b',')).collect();
+    let given = targets.into_iter().flat_map(|target| {
+        let option = if target.starts_with("sm_") { "-Xarch_nvptx64" } else { "-Xarch_amdgcn" };
+        [option.into(), OsString::from_iter(["--offload-arch=".as_ref(), target])]
+    });
+    words.iter().filter(|word| list(word).is_none()).cloned().chain(given).collect()
 }
 
 fn hash(parts: &[&[u8]]) -> Vec<u8> {
