@@ -8,6 +8,7 @@ use crate::error::IndexError;
 use crate::known::{BUNDLES, keeps_address, precedes_address};
 use crate::lex::{Class, Token, split_brackets, split_list, tokens};
 use crate::line::orders_uses;
+use crate::slots::Slots;
 use crate::template::{Builder, Scope};
 use crate::{Call, GlobalId, Literal, Origin, Parameter, Reference, Template, Use};
 
@@ -47,6 +48,7 @@ pub struct BodyReader<'a> {
     pub assembly: BTreeSet<&'a str>,
     /// The values met so far that could turn out to be constants.
     origins: HashMap<&'a str, Origin>,
+    slots: Slots<'a>,
 }
 
 /// Where the reader is within one instruction.
@@ -91,6 +93,7 @@ impl<'a> BodyReader<'a> {
             attachments: Vec::new(),
             assembly: BTreeSet::new(),
             origins,
+            slots: Slots::default(),
         }
     }
 
@@ -102,6 +105,7 @@ impl<'a> BodyReader<'a> {
         self.instructions +=
             u32::from(line.starts_with("  ") && !line.starts_with("   ") && !orders_uses(line));
         self.text(line)?;
+        self.slots.read(line, |slots, operand| origin(operand, self.scope, &self.origins, slots));
         self.builder.text("\n");
         Ok(())
     }
@@ -197,20 +201,21 @@ impl<'a> BodyReader<'a> {
             }
             Some(_) => Place::Other,
             None => {
-                let origin = |argument: &str| match tokens(argument)
-                    .last()
-                    .filter(|last| last.class == Class::Local)
-                {
-                    Some(value) => self.origins.get(value.text).copied().unwrap_or(Origin::Computed),
-                    None => Literal::read(argument, |name| self.scope.global(name).ok())
-                        .map_or(Origin::Computed, Origin::Literal),
-                };
+                let origin = |argument| origin(argument, self.scope, &self.origins, &self.slots);
                 let arguments = split_list(arguments()?).into_iter().map(origin).collect();
                 self.calls.push(Call { callee, arguments });
                 Place::Arguments { callee: Callee::Named(callee), index: 0 }
             }
         })
     }
+}
+
+fn origin(operand: &str, scope: &Scope<'_>, origins: &HashMap<&str, Origin>, slots: &Slots<'_>) -> Origin {
+    let known = match tokens(operand).last().filter(|last| last.class == Class::Local) {
+        Some(value) => origins.get(value.text).copied().or_else(|| slots.origin(value.text)),
+        None => Literal::read(operand, |name| scope.global(name).ok()).map(Origin::Literal),
+    };
+    known.unwrap_or(Origin::Computed)
 }
 
 fn advance(place: Place, token: &Token<'_>) -> Place {

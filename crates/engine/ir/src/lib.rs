@@ -32,6 +32,7 @@ mod printed;
 mod read_flow;
 mod read_global;
 mod signature;
+mod slots;
 mod template;
 
 pub use flow::{Flow, Origin, Sink, Source};

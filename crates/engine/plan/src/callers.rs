@@ -11,12 +11,15 @@ use kiln_ir::{Function, Literal, Origin, is_listed};
 use crate::escape::Facts;
 use crate::known::{OPENMP_RUNTIME, PLAIN_LOOP_RUNTIME, RUNTIME_STATE_SETTERS};
 use crate::order::Cycles;
-use crate::program::{PerSymbol, Program, SymbolId, Usage};
+use crate::program::{PerSymbol, Program, Scope, SymbolId, Usage};
 
 /// In instructions, with those of its callees. GPU targets inline a smaller function whoever calls it:
 /// their threshold is 11 times 225, and an instruction costs 5. See llvm/lib/Analysis/InlineCost.cpp.
 const ALWAYS_INLINED: u32 = 300;
 const ALWAYS_INLINED_FOR_SIZE: u32 = 60;
+/// In a front end's instructions. A smaller function, such as one that reads a thread's index, comes to the same
+/// code whenever its arguments are folded, and must not tie a kernel's key to what others pass it.
+const TRIVIAL: u32 = 100;
 
 /// What all the calls of a function pass for one parameter.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,6 +42,8 @@ pub enum Constant {
 pub struct Callers {
     /// Whether the optimiser may leave a call to it.
     pub may_stay_call: bool,
+    /// Whether the optimiser simplifies it for its arguments before it inlines it, and may so come to other code.
+    pub is_simplified_first: bool,
     /// Whether it sets state of the OpenMP runtime that the optimiser can't follow through all kernels.
     pub sets_shared_state: bool,
     /// The references that call it.
@@ -56,6 +61,12 @@ enum Roots {
 }
 
 impl Callers {
+    /// Whether a unit's own calls may pass a constant that not all do.
+    pub fn may_be_folded_early(&self) -> bool {
+        self.is_simplified_first
+            && self.passed.iter().any(|passed| matches!(passed, Passed::Between(..) | Passed::Anything))
+    }
+
     pub fn serves_several_kernels(&self) -> bool {
         self.reached_from == Some(Roots::Several)
     }
@@ -119,6 +130,7 @@ fn find_calls_that_may_stay(program: &Program, cycles: &Cycles, all: &mut PerSym
         // No code may grow for the sake of a call that is seldom made.
         let is_seldom_called = has("noreturn") || has("cold");
         inlined_sizes[id] = if is_noinline { 0 } else { size };
+        all[id].is_simplified_first = program.scope != Scope::Link && size > TRIVIAL;
         all[id].may_stay_call =
             is_noinline || is_recursive || ((is_large || is_seldom_called) && !has("alwaysinline"));
     }

@@ -29,7 +29,9 @@ pub fn restore(plan: &mut DriverPlan, configured: &[OsString], added: &[OsString
     }
     let mut ids = BTreeMap::new();
     for step in &plan.steps {
-        let Some((planned, source)) = step.joined("-cuid=").next().zip(step.arguments.last()) else { continue };
+        let Some((planned, source)) = step.joined("-cuid=").next().zip(step.arguments.last()) else {
+            continue;
+        };
         let real = Path::new(source).canonicalize().unwrap_or_default();
         for path in [source.as_bytes(), real.as_os_str().as_bytes()] {
             let way = ways.iter().find(|(asked, _)| hash(&[path, asked]) == planned.as_bytes());
@@ -51,7 +53,9 @@ pub fn restore(plan: &mut DriverPlan, configured: &[OsString], added: &[OsString
 
 /// Since LLVM 21 the driver sorts the targets, and gives each to its architecture.
 fn with_targets_last(words: &[OsString]) -> Vec<OsString> {
-    let list = |word: &OsString| ["--offload-arch=", "--cuda-gpu-arch="].iter().find_map(|name| Some(word.after(name)?.to_owned()));
+    let list = |word: &OsString| {
+        ["--offload-arch=", "--cuda-gpu-arch="].iter().find_map(|name| Some(word.after(name)?.to_owned()))
+    };
     let lists: Vec<_> = words.iter().filter_map(list).collect();
     let targets: BTreeSet<_> = lists.iter().flat_map(|list| list.split_at_each(b',')).collect();
     let given = targets.into_iter().flat_map(|target| {

@@ -9,6 +9,7 @@ mod classes;
 mod versions;
 mod write;
 
+use kiln_ir::{Piece, Printed};
 use kiln_reason::Reason;
 
 use self::choice::Choice;
@@ -21,6 +22,13 @@ impl Plan {
     pub fn rejoin(&self, slices: &[OptimisedSlice<'_>], more_flags: &[&str]) -> Result<String, Reason> {
         let versions = Versions::new(self, slices)?;
         let text = write::module(&Choice::make(&versions)?, more_flags);
-        if text.contains(PLACEHOLDER_PREFIX) { Err(Reason::NameInData) } else { Ok(text) }
+        // The inliner may name a block after a function, which no code shows.
+        let has_placeholder =
+            |piece: &Piece<'_>| matches!(piece, Piece::Other(data) if data.contains(PLACEHOLDER_PREFIX));
+        if Printed::read(&text).pieces.iter().any(has_placeholder) {
+            Err(Reason::NameInData)
+        } else {
+            Ok(text)
+        }
     }
 }

@@ -38,7 +38,8 @@ impl Writer<'_> {
         let Some(callers) = &self.plan.callers else { return Vec::new() };
         let (program, facts) = (&self.plan.program, &self.plan.facts);
         let matters = |id: SymbolId| {
-            (callers[id].may_stay_call || callers[id].sets_shared_state) && !facts.of[id].is_open
+            (callers[id].may_stay_call || callers[id].sets_shared_state || callers[id].may_be_folded_early())
+                && !facts.of[id].is_open
         };
         let copies =
             self.members.iter().enumerate().filter(|&(_, &(id, form))| form == Form::Copy && matters(id));
@@ -96,7 +97,7 @@ impl Writer<'_> {
         } else if signature.parameters.len() == passed.len()
             && signature.parameters.iter().all(|p| p.value_type != "...")
         {
-            calls(&signature, callee, passed)
+            calls(&signature, callee, passed, program.scope != Scope::Link)
         } else {
             return None;
         };
@@ -167,7 +168,12 @@ fn widened(most: i128) -> i128 {
 /// A ghost's parameters, and its calls with the least and the greatest arguments. `poison` tells the
 /// optimiser nothing, and so leaves it to the unit's own calls. The parameters have no names, which
 /// libLLVM 15 would free twice.
-fn calls(signature: &Signature<'_>, callee: &str, passed: &[Passed]) -> (String, String) {
+fn calls(
+    signature: &Signature<'_>,
+    callee: &str,
+    passed: &[Passed],
+    may_be_always_inlined: bool,
+) -> (String, String) {
     let is_pointer = |parameter: &Parameter<'_>| parameter.value_type.starts_with("ptr");
     let declared = signature.parameters.iter().zip(0..).map(|(parameter, index)| {
         format!(
@@ -191,9 +197,10 @@ fn calls(signature: &Signature<'_>, callee: &str, passed: &[Passed]) -> (String,
             });
         // No function is specialised for a call that is `minsize`.
         format!(
-            "  call {} {callee}({}) minsize\n",
+            "  call {} {callee}({}) minsize{}\n",
             signature.result_type(),
-            arguments.collect::<Vec<_>>().join(", ")
+            arguments.collect::<Vec<_>>().join(", "),
+            if may_be_always_inlined { " noinline" } else { "" },
         )
     };
     (declared.collect::<Vec<_>>().join(", "), call(i128::min) + &call(i128::max))
