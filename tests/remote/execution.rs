@@ -55,6 +55,24 @@ fn an_engine_with_nothing_installed_gives_the_same_bytes() {
     assert_engine_works(engine.address, local_code());
 }
 
+#[test]
+fn an_engine_does_a_compile() {
+    let engine = Server::buildbox(&[]);
+    let (remote, local) = (Machine::using(engine.address), Machine::new(&[PROGRAMS]));
+    let compile = Compiler::hip(19)
+        .without_rdc()
+        .compile("one.hip", "one.o")
+        .arg("-cuid=one")
+        .env("KILN_COMPILES", "1");
+    for machine in [&remote, &local] {
+        machine
+            .write("one.hip", "__global__ void a(int* p) { *p = 1; } __global__ void b(int* p) { *p = 2; }");
+        machine.link(&compile).assert_route("split").assert_lowered(3);
+    }
+    remote.assert_engine_did_the_work();
+    assert!(remote.read("one.o") == local.read("one.o"));
+}
+
 /// `scripts/test-buildgrid` starts the engine and runs this.
 #[test]
 #[ignore = "needs an engine at TEST_ENGINE"]

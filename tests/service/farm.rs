@@ -44,6 +44,26 @@ fn a_farm_gives_the_bytes_that_one_machine_does() {
     }
 }
 
+#[test]
+fn a_farm_runs_the_compiles_of_every_driver() {
+    let (farm, mut home) = (Farm::start(&[]), sandbox!());
+    home.set_env("KILN_SERVER", farm.url());
+    home.set_env("KILN_COMPILES", "1");
+    let (newest, cuda) = (llvm_tool(22, "ld.lld").with_file_name(""), cuda_path());
+    let _worker =
+        farm.worker(&llvm(), &["--toolchain", newest.to_str().unwrap(), "--cuda", cuda.to_str().unwrap()]);
+    home.write("a.cu", "__global__ void a(float* p) { *p *= p[1]; } __global__ void b(int* p) { *p = 2; }");
+    let (hip, cuda) = (Compiler::hip(22).compile_flags(&["-xhip"]), Compiler::cuda());
+    let old_cuda = cuda.clone().without_rdc().release(19).flags(&["-w"]);
+    for compiler in [hip.clone().without_rdc(), hip, cuda.clone().without_rdc(), cuda, old_cuda] {
+        for method in ["library", "programs"] {
+            let report = home.link(&compiler.compile("a.cu", "a.o").env("KILN_METHOD", method));
+            assert_eq!(report.assert_route("split").stderr, "", "{compiler:?}");
+        }
+    }
+    assert!(farm.counters().jobs_run > 20 && !Connection::is_running(&config(&home, &[])));
+}
+
 /// The options that the real drivers pass are allowed, and their tools work in the sandbox.
 #[test]
 fn a_farm_runs_the_links_of_every_driver() {

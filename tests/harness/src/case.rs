@@ -55,10 +55,10 @@ pub fn try_variant(kiln: &str, name: &str, variant: &str) -> Outcome {
 pub struct Case {
     pub sandbox: Sandbox,
     pub compiler: Compiler,
-    toolchain: Toolchain,
+    pub(crate) toolchain: Toolchain,
     directives: Directives,
-    sources: Vec<String>,
-    grid: Grid,
+    pub(crate) sources: Vec<String>,
+    pub(crate) grid: Grid,
 }
 
 impl Case {
@@ -69,7 +69,7 @@ impl Case {
         case
     }
 
-    fn uncompiled(mut sandbox: Sandbox, name: &str, variant: &str) -> Self {
+    pub(crate) fn uncompiled(mut sandbox: Sandbox, name: &str, variant: &str) -> Self {
         let mut words = variant.split_whitespace();
         let toolchain = Toolchain::named(words.next().expect("a toolchain"));
         let directives = directives(name).on(toolchain);
@@ -170,7 +170,7 @@ impl Case {
         }
     }
 
-    fn runs(&self) -> bool {
+    pub(crate) fn runs(&self) -> bool {
         self.directives.run && self.compiler.targets.iter().any(|target| target.starts_with("gfx90a"))
     }
 

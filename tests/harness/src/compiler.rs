@@ -93,6 +93,16 @@ impl Compiler {
         self.started_as(program)
     }
 
+    /// The same with each file's device code finished in its compile.
+    pub fn without_rdc(mut self) -> Self {
+        self.flags.retain(|flag| !["-fgpu-rdc", "-foffload-lto"].contains(&&**flag));
+        if self.is_nvidia() {
+            self.flags.retain(|flag| flag != "--offload-new-driver");
+            self.link_flags.retain(|flag| !flag.contains("--device-compiler"));
+        }
+        self
+    }
+
     pub fn started_as(self, program: PathBuf) -> Self {
         Self { program, ..self }
     }

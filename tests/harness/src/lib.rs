@@ -16,6 +16,7 @@
 //! - Each sandbox has a `KILN_DIR`, and so a daemon and a cache, of its own.
 
 mod case;
+mod case_compiles;
 mod command;
 mod compare;
 mod compiler;
@@ -32,6 +33,7 @@ mod variant;
 mod wait;
 
 pub use case::{Case, Outcome, run_case, try_variant};
+pub use case_compiles::Compiled;
 pub use command::{Line, stderr, stdout, succeed};
 pub use compare::{code_objects, compare, execute, execution_faults, faults, read_everything};
 pub use compiler::Compiler;

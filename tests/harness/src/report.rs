@@ -34,6 +34,12 @@ impl Report {
         self
     }
 
+    /// That of the reason which settled the route.
+    pub fn reason_kind(&self) -> String {
+        let last = self.rest["detours"].as_array().and_then(|detours| detours.last());
+        last.and_then(|detour| detour["reason"]["kind"].as_str()).unwrap_or_default().into()
+    }
+
     #[track_caller]
     pub fn assert_lowered(&self, lowered: u32) -> &Self {
         assert_eq!(self.lowered, lowered, "units lowered, of {}: {}", self.units, self.rest);

@@ -108,7 +108,8 @@ const ROWS: &[(LlvmEffect, &str)] = &[
          split-spill-mode sink-insts-to-avoid-spills disable-block-placement disable-branch-fold disable-cgp
          disable-copyprop disable-early-taildup disable-machine-cse disable-machine-licm disable-machine-sink
          disable-peephole disable-post-ra disable-postra-machine-licm disable-tail-duplicate enable-tail-merge
-         max-jump-table-size min-jump-table-entries generate-arange-section verify-machineinstrs",
+         max-jump-table-size min-jump-table-entries generate-arange-section verify-machineinstrs
+         treat-scalable-fixed-error-as-warning",
     ),
     // CodeGen/CommandFlags.cpp. The programs also overrule the two for vectorising, and the library
     // would not.
