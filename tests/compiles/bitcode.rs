@@ -18,7 +18,7 @@ const SHARED: &str = "
     __device__ NOINLINE int exported(int x) { return shared_static(x) + placed(x); }
     static __device__ __attribute__((used)) int kept(int x) { return x; }
     __device__ const void* seen[2];
-    __device__ float aligned[4];
+    __device__ int aligned[4];
     __global__ void a_first(int* p) {
         seen[0] = local_table, seen[1] = (void*)shared_static, local_state = 40;
         p[0] = shared_inline(p[1]) + shared_static(p[2]) + exported(p[3]) + hook(2) + equal_table[p[0] & 3];
@@ -49,7 +49,7 @@ fn outline(sandbox: &Sandbox, release: u32) -> Vec<String> {
     for line in lines.iter_mut().filter(|line| line.starts_with("@llvm.")) {
         let mut names: Vec<_> = line.split([' ', ',', ']']).filter(|word| word.starts_with('@')).collect();
         names.sort_unstable();
-        *line = names.join(" ");
+        *line = [line.split('[').next().unwrap(), &names.join(" ")].concat();
     }
     lines.sort();
     lines

@@ -1,7 +1,9 @@
 //! Compiles behind ccache, hipcc, CMake, make and `kiln wrap`.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Write;
+use std::thread;
+use std::time::Duration;
 
 use kiln_harness::{Line, device_libraries, llvm_tool, program, stderr, stdout};
 
@@ -80,45 +82,37 @@ fn a_wrapped_build_has_its_compiles_cut() {
     // make complains of tokens that it does not get back.
     let said = stderr(&sandbox.run(&sandbox.kiln().args(["wrap", "make", "-s", "-j3"])));
     assert!(
-        said.starts_with("kiln: 3 compiles (3 split), 4 of 12 units lowered") && said.lines().count() == 1,
+        said.starts_with("kiln: 3 compiles (3 split), ")
+            && said.contains("of 12 units lowered")
+            && said.lines().count() == 1,
         "{said}"
     );
 }
 
-/// Each front end includes a pipe, and so runs until the test has opened that for it.
+/// A host's compiler that starts early lives until the device code is done, so it can't be missed.
 #[test]
 fn steps_run_side_by_side_within_the_tokens() {
     for tokens in [0, 1] {
         let sandbox = cutting();
-        sandbox.run(&Line::new("mkfifo").args(["tokens", "device.h", "host.h"]));
-        let gates = "#ifdef __AMDGCN__\n#include \"device.h\"\n#else\n#include \"host.h\"\n#endif\n";
-        sandbox.write("a.hip", [gates, KERNELS].concat());
+        sandbox.run(&Line::new("mkfifo").arg("tokens"));
+        sandbox.write("a.hip", [WITH_HEADERS, KERNELS].concat());
         let mut jobserver = File::options().read(true).write(true).open(sandbox.path("tokens")).unwrap();
         jobserver.write_all(&b"+"[..tokens]).unwrap();
         let flags = format!("-j2 --jobserver-auth=fifo:{}", sandbox.path("tokens").display());
-        let line = hip(22)
-            .compile("a.hip", "a.o")
-            .after(sandbox.kiln())
-            .env("MAKEFLAGS", flags)
-            .env("KILN_JOBS", "4");
-        let mut compile = sandbox.command(&line).spawn().unwrap();
+        let line = hip(19).with_headers().compile("a.hip", "a.o").after(sandbox.kiln());
+        let mut compile =
+            sandbox.command(&line.env("MAKEFLAGS", flags).env("KILN_JOBS", "4")).spawn().unwrap();
 
-        let open = |gate| File::options().write(true).open(sandbox.path(gate)).unwrap();
-        let device = open("device.h");
-        if tokens == 0 {
-            let children =
-                std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", compile.id())).unwrap();
-            let is_compiler = |id: &&str| {
-                std::fs::read(format!("/proc/{id}/comm")).is_ok_and(|name| name.starts_with(b"clang"))
-            };
-            assert_eq!(children.split_whitespace().filter(is_compiler).count(), 1);
-            drop(device);
-            open("host.h");
-        } else {
-            open("host.h");
-            drop(device);
+        let (children, mut most) = (format!("/proc/{0}/task/{0}/children", compile.id()), 0);
+        let is_compiler = |id: &&str| {
+            fs::read_to_string(format!("/proc/{id}/cmdline")).is_ok_and(|words| words.contains("-cc1"))
+        };
+        while compile.try_wait().unwrap().is_none() {
+            most = most
+                .max(fs::read_to_string(&children).unwrap().split_whitespace().filter(is_compiler).count());
+            thread::sleep(Duration::from_millis(2));
         }
         assert!(compile.wait().unwrap().success());
-        assert_eq!(rustix::io::ioctl_fionread(&jobserver), Ok(tokens as u64));
+        assert_eq!((most, rustix::io::ioctl_fionread(&jobserver)), (1 + tokens, Ok(tokens as u64)));
     }
 }

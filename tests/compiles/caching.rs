@@ -67,20 +67,21 @@ fn a_key_has_no_folder_no_id_and_no_other_kernel() {
 #[test]
 fn an_option_that_only_the_back_end_reads_is_in_the_key() {
     let sandbox = cutting();
-    let loops = "__global__ void k(float* p, float* q) {
-        for (int i = 0; i < 64; i++) p[i] = p[i] * q[i] + q[i + 1];
-        _Pragma(\"clang fp contract(off)\") ; }";
     sandbox.write(
         "a.hip",
-        loops.replace(
-            "_Pragma(\"clang fp contract(off)\") ;",
-            "{ _Pragma(\"clang fp contract(off)\") q[99] = q[98] * q[97] + q[96]; }",
-        ),
+        "__global__ void k(float* __restrict__ p, float* q) {
+            for (int i = 0; i < 8; i++) p[i] = p[i] * q[i] + q[i + 1];
+            { _Pragma(\"clang fp contract(off)\") q[99] = q[98] * q[97] + q[96]; }
+        }",
     );
     let mut seen = Vec::new();
-    for option in
-        ["-O3", "-ffp-contract=fast", "-ffp-contract=off", "-mllvm=-unroll-threshold=1", "-fno-slp-vectorize"]
-    {
+    for option in [
+        "-O3",
+        "-ffp-contract=fast",
+        "-ffp-contract=off",
+        "-mllvm=-unroll-full-max-count=1",
+        "-fno-slp-vectorize",
+    ] {
         assert_like_stock(&sandbox, &hip(19).compile("a.hip", "a.o").args([option, "-cuid=a"]), "a.o")
             .assert_route("split");
         let code = code_objects(&sandbox.path("a.o"));

@@ -88,7 +88,7 @@ fn what_is_not_known_to_be_safe_is_left_to_the_compiler() {
 #[test]
 fn the_dependency_file_is_stocks() {
     let sandbox = cutting();
-    let includes = "#if defined(__AMDGCN__) || defined(__CUDA_ARCH__)\n#include \"device.h\"\n#else\n#include \"a host.h\"\n#endif\n";
+    let includes = "#if defined(__HIP_DEVICE_COMPILE__) || defined(_OPENMP) && defined(__AMDGCN__)\n#include \"device.h\"\n#else\n#include \"a host.h\"\n#endif\n";
     sandbox.write("device.h", "");
     sandbox.write("a host.h", "");
     sandbox.write("a,b.hip", [includes, KERNELS].concat());

@@ -6,8 +6,8 @@ use crate::fixture::*;
 
 const UNUSED: &str = "__global__ void idle(int* p) { int unused; } void host() { int spare; }\n";
 const NOT_UNROLLED: &str = "__global__ void search(int* p) {
-    #pragma unroll
-    for (int i = 0; p[i] != p[i * i]; i = p[i + 1]) { barrier(); p[i]++; }
+    #pragma clang loop unroll(full)
+    for (int i = 0, n = p[0]; i < n; i++) { barrier(); p[i]++; }
     }\n";
 
 #[track_caller]
@@ -70,7 +70,7 @@ fn an_error_of_any_step_is_the_stock_commands() {
     let unreached = "__device__ void never() { asm volatile(\"nonsense;\"); }";
     for (compiler, text, part) in [
         (hip(22), "__global__ void k() { oops; }", "undeclared identifier"),
-        (hip(22), "#ifndef __AMDGCN__\n#error host\n#endif", "error: host"),
+        (hip(22), "#ifndef __HIP_DEVICE_COMPILE__\n#error host\n#endif", "error: host"),
         (hip(22), "__global__ void k() { asm(\"nonsense\"); }", "invalid instruction"),
         (
             hip(22),

@@ -29,7 +29,7 @@ fn explain_and_stats_know_a_compile_from_a_link() {
 fn a_budget_fails_the_compile_and_removes_its_object() {
     let sandbox = cutting();
     sandbox.write("a.hip", KERNELS);
-    sandbox.write("kiln.toml", "[[budget]]\nkernel = \"scale\"\nvgprs = 1\n");
+    sandbox.write("kiln.toml", "[[budget]]\nkernel = \"scale\"\nmin_occupancy = 99\n");
     let output = through_kiln(&sandbox, &hip(22).compile("a.hip", "a.o"));
     assert!(!output.status.success() && !sandbox.path("a.o").exists());
     assert_has(&stderr(&output), "scale");

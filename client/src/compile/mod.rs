@@ -6,14 +6,13 @@
 mod hand_over;
 mod steps;
 
-use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use bytes::Bytes;
 use kiln_command::{CommandLine, Compile};
 use kiln_driver::{
-    Cut, DeviceCompile, DriverPlan, Files, device_compiles, needed_by_compilers, plan_of_compile,
+    Cut, DeviceCompile, DriverPlan, Files, Held, device_compiles, needed_by_compilers, plan_of_compile,
 };
 use kiln_offload::archive;
 use kiln_process::Exit;
@@ -108,8 +107,11 @@ fn deliver(files: &mut Files, compile: &DeviceCompile, cut: &Cut, product: Bytes
     };
     ensure!(contents.len() == cut.outputs.len(), "the daemon left out an output");
     for (output, data) in cut.outputs.iter().zip(contents) {
-        fs::write(files.resolve(output), &data).context("cannot write a temporary file")?;
-        files.hold(output, kiln_driver::Held::File { name: compile.source.clone(), data });
+        // A packager's words don't show that it needs the file, and a link's report needs its name.
+        let held = || Held::File { name: compile.source.clone(), data: data.clone() };
+        files.hold(output, held());
+        files.write_out(output)?;
+        files.hold(output, held());
     }
     Ok(())
 }

@@ -36,7 +36,7 @@ impl Case {
                 .note(&sandbox.link(&self.compiler.compile(source, Path::new(source).with_extension("o"))));
         }
         sandbox.run(&self.link_line("ours"));
-        (self.toolchain.model != Model::Direct).then(|| self.judge(compiled))
+        (self.toolchain.model != Model::Direct).then(|| self.judge(compiled, true))
     }
 
     /// All sources as one file without `-fgpu-rdc`. It is `None` if the stock compiler refuses that.
@@ -53,13 +53,15 @@ impl Case {
         sandbox.try_run(&compile).status.success().then_some(())?;
         sandbox.write("stock", sandbox.read("ours"));
         compiled.note(&sandbox.link(&compile));
-        Some(self.judge(compiled))
+        Some(self.judge(compiled, false))
     }
 
-    fn judge(&self, compiled: Compiled) -> Compiled {
+    fn judge(&self, compiled: Compiled, is_linked: bool) -> Compiled {
         let (stock, ours) = (self.sandbox.path("stock"), self.sandbox.path("ours"));
         let comparison = faults(&stock, &ours);
         let mut found = comparison.faults.clone();
+        // The stock linker leaves a note for each partition.
+        found.retain(|fault| !(fault.ends_with("metadata notes") && is_linked));
         found.extend(self.runs().then(|| execution_faults(&stock, &ours, self.grid)).flatten());
         assert!(found.is_empty(), "the compiles differ:\n  {}", found.join("\n  "));
         let identical = comparison.kernels().filter(|kernel| kernel.identical_instructions).count();

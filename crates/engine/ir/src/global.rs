@@ -17,6 +17,9 @@ pub struct Global {
     pub comdat: Option<Box<str>>,
     /// The kinds of attachment, on it or on its instructions, that the index doesn't know.
     pub unlisted_attachments: Box<[Box<str>]>,
+    /// The address space of one of LLVM's lists, unless its entries have an unusual type. The linker appends only
+    /// lists that agree in both.
+    pub list_space: Option<u32>,
     pub kind: Kind,
 }
 
@@ -44,6 +47,7 @@ pub struct Function {
     pub is_kernel: bool,
     /// Whether every parameter is a plain value, with no pointer among them.
     pub takes_only_values: bool,
+    pub has_noalias_parameter: bool,
     pub instructions: u32,
     pub calls_indirectly: bool,
     pub calls: Vec<Call>,

@@ -163,7 +163,13 @@ impl<'a> Outline<'a> {
                 split_brackets(fields).ok_or_else(|| IndexError::malformed("a compile unit", text))?.0;
             let mut fields = split_list(fields);
             if let Some(list) = fields.iter().find_map(|field| field.strip_prefix("globals: ")) {
-                let list = self.scope.template(self.nodes[self.scope.node(list)?.0 as usize].1)?;
+                // kiln's own text has the list in place.
+                let list = if list.starts_with("!{") {
+                    list
+                } else {
+                    self.nodes[self.scope.node(list)?.0 as usize].1
+                };
+                let list = self.scope.template(list)?;
                 module.compile_unit_of.extend(list.nodes().map(|variable| (variable, this)));
             }
             fields.retain(|field| !COMPILE_UNIT_LISTS.iter().any(|list| field.starts_with(list)));

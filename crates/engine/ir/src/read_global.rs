@@ -75,8 +75,14 @@ impl<'a> Prefix<'a> {
                 .filter(|kind| !is_listed(ATTACHMENTS, kind))
                 .map(Into::into)
                 .collect(),
+            list_space: None,
             kind,
         }
+    }
+
+    fn into_list(self, name: &str, value_type: &str, kind: Kind) -> Global {
+        let is_usual = value_type.ends_with(" x ptr]") || value_type.ends_with(" x { i32, ptr, ptr }]");
+        Global { list_space: is_usual.then_some(self.address_space), ..self.into_global(name, None, kind) }
     }
 }
 
@@ -141,6 +147,7 @@ pub fn read_function(header: &str, lines: Option<&str>, scope: &Scope<'_>) -> Re
     let attributes = tokens(qualifiers).find(|token| token.class == Class::Attributes);
     prefix.attachments.append(&mut reader.attachments);
     let function = Function {
+        has_noalias_parameter: tokens(parameters.text()).any(|token| token.text == "noalias"),
         result,
         parameters,
         body,
@@ -188,13 +195,17 @@ pub fn read_data(name: &str, text: &str, scope: &Scope<'_>) -> Result<Global, In
     match if is_further_list { "llvm.compiler.used" } else { name } {
         "llvm.used" | "llvm.compiler.used" | "llvm.global.annotations" => {
             let members = scope.template(initializer)?.globals().map(|(global, _)| global).collect();
-            return Ok(prefix.into_global(name, None, Kind::Used(members)));
+            return Ok(prefix.into_list(name, value_type, Kind::Used(members)));
         }
         "llvm.global_ctors" | "llvm.global_dtors" => {
             let entries =
                 split_brackets(initializer).map(|(entries, _)| split_list(entries)).unwrap_or_default();
             let entries = entries.iter().map(|entry| read_structor(entry, scope).ok_or_else(malformed));
-            return Ok(prefix.into_global(name, None, Kind::Structors(entries.collect::<Result<_, _>>()?)));
+            return Ok(prefix.into_list(
+                name,
+                value_type,
+                Kind::Structors(entries.collect::<Result<_, _>>()?),
+            ));
         }
         _ if name.starts_with("llvm.") || prefix.linkage == Some(Linkage::Appending) => {
             return Err(IndexError::SpecialVariable(name.into()));

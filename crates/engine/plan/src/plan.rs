@@ -76,8 +76,9 @@ impl Plan {
     fn form_in_slice(&self, unit: &Unit, id: SymbolId) -> Form {
         let (program, global) = (&self.program, self.program.global(id));
         let is_shown = match (global.function(), global.variable()) {
-            _ if !program.symbols[id].is_defined || program.is_kernel(id) => false,
+            _ if !program.symbols[id].is_defined => false,
             _ if !program.symbols[id].is_exported => true,
+            _ if program.is_kernel(id) => false,
             (Some(_), _) => {
                 self.facts.of[id].is_called
                     || (unit.calls_indirectly && !program.has_attribute(id, "noinline"))

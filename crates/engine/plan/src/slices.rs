@@ -38,6 +38,9 @@ pub fn admit(program: &Program, facts: &Facts) -> Result<(), Reason> {
             }
             Kind::Used(members) if members.iter().copied().any(is_alias) => "lists an alias",
             Kind::Used(_) if &*global.name == "llvm.global.annotations" => "annotates symbols",
+            Kind::Used(_) | Kind::Structors(_) if global.list_space.is_none() => {
+                "has entries of an unusual type"
+            }
             Kind::Structors(entries) if entries.iter().any(|entry| entry.associated.is_some()) => {
                 "has an entry that goes with a variable"
             }

@@ -97,6 +97,7 @@ pub fn spelt_by_driver(words: &[OsString]) -> Vec<u8> {
         let parted = PARTED.split(' ').find_map(|name| Some((name, word.after(name)?)));
         match (meaning, parted.filter(|_| !is_in(BEFORE_A_VALUE, word))) {
             (Meaning::Input, _) => Vec::new(),
+            _ if is_in("--start-no-unused-arguments --end-no-unused-arguments", word) => Vec::new(),
             (Meaning::Value, _) => [b" ", word.as_bytes()].concat(),
             (Meaning::Option, Some((name, value))) => [name.as_bytes(), b" ", value.as_bytes()].concat(),
             (Meaning::Option, None) => word.as_bytes().into(),

@@ -133,7 +133,8 @@ const ROWS: &[Row<CompilerEffect>] = &[
          -fno-delete-null-pointer-checks -relaxed-aliasing -no-struct-path-tbaa -no-pointer-tbaa -fstrict-enums
          -fno-strict-return -ffinite-loops -fno-finite-loops -fno-inline -finline-functions -finline-hint-functions
          -fno-inline-functions -fno-jump-tables -ftrivial-auto-var-init=* -fmerge-all-constants -fno-plt -fno-ident
-         -fno-experimental-relative-c++-abi-vtables -opaque-pointers -flto-unit -stack-protector-buffer-size_
+         -fno-experimental-relative-c++-abi-vtables -opaque-pointers -flto-unit -stack-protector_
+         -stack-protector-buffer-size_
          -fno-rounding-math -fmath-errno -ffast-math -ffinite-math-only -menable-no-infs -menable-no-nans
          -fapprox-func -funsafe-math-optimizations -menable-unsafe-fp-math -fno-signed-zeros -mreassociate
          -freciprocal-math -fdenormal-fp-math=* -fdenormal-fp-math-f32=* -ffp-exception-behavior=ignore

@@ -151,7 +151,9 @@ impl Writer<'_> {
                 );
             }
         }
-        lists.write(sink);
+        let original =
+            |list: &str| versions.file().globals.iter().find(|global| &*global.name == list)?.list_space;
+        lists.write(sink, |list| format!("addrspace({}) ", original(list).unwrap_or_default()));
     }
 
     /// The file's own lists, but an entry about one symbol comes from the slice that the symbol does.

@@ -122,7 +122,10 @@ impl Writer<'_> {
     pub(super) fn write_aliases(&self, sink: &mut Sink<'_>) {
         for (&alias, name) in self.aliases.iter().zip(&self.names[self.members.len()..]) {
             if let Kind::Alias(_, definition) = &self.plan.program.global(alias).kind {
-                sink.text(&format!("{name} = {}", self.binding(alias, Form::Home)));
+                let is_slice = self.plan.program.scope != Scope::Link;
+                let unnamed =
+                    if is_slice { self.plan.program.global(alias).unnamed_address.keyword() } else { "" };
+                sink.text(&format!("{name} = {}{unnamed}", self.binding(alias, Form::Home)));
                 sink.template(self.plan.program.symbols[alias].module, definition);
                 sink.text("\n");
             }

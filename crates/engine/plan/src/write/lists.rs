@@ -36,14 +36,18 @@ impl<'a> Lists<'a> {
             .push(format!("{{ i32 {priority}, ptr {function}, ptr null }}"));
     }
 
-    pub fn write(self, sink: &mut Sink<'_>) {
+    /// `space` gives a list's address space with its keyword, or nothing.
+    pub fn write(self, sink: &mut Sink<'_>, space: impl Fn(&str) -> String) {
         const ENTRY: &str = "{ i32, ptr, ptr }";
         for (list, entries) in self.used {
-            sink.text(&format!("@{list} = appending global {}\n", unemitted_array(&entries)));
+            sink.text(&format!("@{list} = appending {}global {}\n", space(list), unemitted_array(&entries)));
         }
         for (list, entries) in self.constructors {
             let (count, entries) = (entries.len(), entries.join(&format!(", {ENTRY} ")));
-            sink.text(&format!("@{list} = appending global [{count} x {ENTRY}] [{ENTRY} {entries}]\n"));
+            sink.text(&format!(
+                "@{list} = appending {}global [{count} x {ENTRY}] [{ENTRY} {entries}]\n",
+                space(list)
+            ));
         }
     }
 }
@@ -63,7 +67,7 @@ impl Writer<'_> {
         for entry in self.plan.facts.constructors.iter().filter(|_| self.unit.has_constructors) {
             lists.construct(&entry.list, entry.priority, &self.name_for(entry.function, Usage::Call));
         }
-        lists.write(sink);
+        lists.write(sink, |_| String::new());
     }
 
     /// Keeps what the inputs keep, and what other units need. Some versions of the back end drop

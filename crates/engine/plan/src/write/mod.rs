@@ -11,12 +11,13 @@ mod writer;
 
 use std::collections::BTreeMap;
 
+use foldhash::HashSet;
 use kiln_digest::Digest;
 
 use self::sink::{Mode, Sink};
 use self::writer::Writer;
 use crate::metadata::Flag;
-use crate::program::{Scope, SymbolId};
+use crate::program::{Scope, SymbolId, Usage};
 use crate::unit::Form;
 use crate::{FUNCTION_NAME, NumberedPrintf, Plan, Renaming, UnitId, UnitKind, lds};
 
@@ -137,7 +138,7 @@ impl Writer<'_> {
             }
         }
         let mut sink = Sink::new(self, mode);
-        for member in 0..self.members.len() {
+        for member in self.order() {
             self.write_member(&mut sink, member);
         }
         self.write_aliases(&mut sink);
@@ -145,6 +146,33 @@ impl Writer<'_> {
         self.write_lists(&mut sink, ghosts);
         self.write_named_metadata(&mut sink);
         sink.finish(header)
+    }
+
+    /// The order of first use, which no other code in a file can change.
+    ///
+    /// But LLVM inlines what must always be in the module's order, and what it keeps of a function's `noalias`
+    /// parameters depends on whether that function's callees went before it. So in a slice those keep the file's.
+    fn order(&self) -> Vec<usize> {
+        let program = &self.plan.program;
+        let has_noalias = |&id: &SymbolId| {
+            let callee = program.defined_function(id).filter(|function| !function.is_kernel);
+            program.scope != Scope::Link && callee.is_some_and(|function| function.has_noalias_parameter)
+        };
+        let mut pending: Vec<SymbolId> = self.members.iter().map(|&(id, _)| id).filter(has_noalias).collect();
+        let mut in_file_order = HashSet::default();
+        while let Some(id) = pending.pop() {
+            if in_file_order.insert(id) {
+                pending.extend(
+                    program.references(id).filter(|&(_, usage)| usage == Usage::Call).map(|(id, _)| id),
+                );
+            }
+        }
+        let mut order: Vec<usize> = (0..self.members.len()).collect();
+        order.sort_by_key(|&member| {
+            Some(self.members[member].0)
+                .filter(|&id| in_file_order.contains(&id) && program.symbols[id].is_defined)
+        });
+        order
     }
 
     fn write_named_metadata(&self, sink: &mut Sink<'_>) {
