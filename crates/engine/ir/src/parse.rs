@@ -50,6 +50,13 @@ impl Module {
         });
         // In two steps, so that the error is always the first one.
         module.globals = globals.collect::<Vec<_>>().into_iter().collect::<Result<_, _>>()?;
+        for (spelt, id) in &outline.scope.globals {
+            // A name that is a number is told from an unnamed global's by an escape of its first digit.
+            let name = &mut module.globals[id.0 as usize].name;
+            if spelt.ends_with('"') && !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_digit()) {
+                *name = format!("\\3{name}").into();
+            }
+        }
         for &(kind, text) in &outline.nodes {
             let node = outline.read_node(kind, text, &mut module)?;
             module.nodes.push(node);

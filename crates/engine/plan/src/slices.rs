@@ -6,11 +6,12 @@
 //! copy is the slice's own. The slices that share a local variable become one.
 
 use foldhash::HashMap;
-use kiln_ir::{Kind, Linkage};
+use kiln_ir::{Kind, Linkage, is_listed};
 use kiln_reason::Reason;
 
 use crate::escape::Facts;
 use crate::groups::Groups;
+use crate::known::PARALLEL_STARTERS;
 use crate::metadata::Metadata;
 use crate::order::Cycles;
 use crate::program::{Program, SymbolId};
@@ -119,12 +120,19 @@ impl Plan {
         units
     }
 
+    /// What the OpenMP optimiser makes of such a function depends on the modes of all the kernels that call it.
+    fn is_shared_parallel_region(&self, id: SymbolId) -> bool {
+        let starts_region = |(callee, _)| is_listed(PARALLEL_STARTERS, self.program.name(callee));
+        self.callers.as_ref().is_some_and(|callers| callers[id].may_stay_call)
+            && self.program.references(id).any(starts_region)
+    }
+
     /// Whether all the slices that have this member must be one. `constructed` are the constructors' members:
     /// the optimiser may run those, and write what they store into initializers.
     fn binds(&self, (id, form): (SymbolId, Form), constructed: &Members) -> bool {
         let global = self.program.global(id);
         let Some(variable) = global.variable().filter(|_| self.program.symbols[id].is_defined) else {
-            return false;
+            return form.has_contents() && self.is_shared_parallel_region(id);
         };
         let is_constructed =
             [Form::Copy, Form::Declared].iter().any(|&form| constructed.contains(&(id, form)));

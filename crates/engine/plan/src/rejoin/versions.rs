@@ -33,12 +33,12 @@ pub struct Versions<'a> {
 impl<'a> Versions<'a> {
     pub fn new(plan: &'a Plan, slices: &'a [OptimisedSlice<'a>]) -> Result<Self, Reason> {
         let names_in = |slice: &OptimisedSlice<'_>| {
-            slice
-                .module
-                .globals
-                .iter()
-                .map(|global| slice.renaming.apply(&unescape(&global.name)).into_owned())
-                .collect()
+            let name = |global: &Global| match global.name.parse::<u32>() {
+                // The file's own unnamed globals have placeholders.
+                Ok(number) => format!("__unnamed.{number}").into_bytes(),
+                Err(_) => slice.renaming.apply(&unescape(&global.name)).into_owned(),
+            };
+            slice.module.globals.iter().map(name).collect()
         };
         let mut versions = Self {
             plan,

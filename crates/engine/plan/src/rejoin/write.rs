@@ -41,9 +41,7 @@ fn names(choice: &Choice<'_>) -> HashMap<Version, String> {
         choice.kept.iter().partition(|&&one| choice.is_public(one));
     let (mut taken, mut next_number) = (HashSet::default(), 1);
     let name = |version: Version| {
-        let own = escape(choice.versions.name(version));
-        let stem =
-            if own.bytes().all(|byte| byte.is_ascii_digit()) { format!("__unnamed_{own}") } else { own };
+        let stem = escape(choice.versions.name(version));
         let mut name = stem.clone();
         while !taken.insert(name.clone()) {
             name = format!("{stem}.{next_number}");

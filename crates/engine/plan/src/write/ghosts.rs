@@ -5,7 +5,7 @@
 
 use foldhash::HashMap;
 use kiln_ir::line::string_attribute;
-use kiln_ir::{Parameter, Signature};
+use kiln_ir::{Parameter, Signature, attribute_key, is_listed};
 
 use super::sink::Sink;
 use super::writer::Writer;
@@ -30,6 +30,8 @@ enum Stay {
     PastFirstPass,
     /// It gets code, in this section.
     UntilTheJoin(&'static str),
+    /// It is in a slice, and passes the work-groups of the other callers down to the optimiser's last pass.
+    UntilRejoined,
 }
 
 impl Writer<'_> {
@@ -52,6 +54,8 @@ impl Writer<'_> {
                 callers[id].serves_several_kernels() && program.has_attribute(id, "noinline");
             if callers[id].sets_shared_state && has_others {
                 self.write_ghost(sink, member, &callers[id].passed, Stay::PastFirstPass);
+            } else if program.scope != Scope::Link && self.wider_work_group(id).is_some() {
+                listed.extend(self.write_ghost(sink, member, &callers[id].passed, Stay::UntilRejoined));
             } else if let Some(section) = program.rules.work_group.and_then(|rules| rules.ghost_section)
                 && self.work_group_attribute(id).is_some()
             {
@@ -106,13 +110,13 @@ impl Writer<'_> {
             |word: &&str| string_attribute(word).is_some_and(|(key, _)| key.starts_with("target-"));
         let target = program.attributes(id).filter(is_target).collect::<Vec<_>>().join(" ");
         let name = format!("@{GHOST_PREFIX}{member}");
-        let place = if let Stay::UntilTheJoin(section) = stay {
-            format!(" section \"{section}\"")
-        } else {
-            String::new()
+        let place = match stay {
+            Stay::UntilTheJoin(section) => format!(" section \"{section}\""),
+            Stay::UntilRejoined => self.launch_attributes_of_all(id)?,
+            Stay::PastInlining | Stay::PastFirstPass => String::new(),
         };
         let (linkage, last) = match stay {
-            Stay::UntilTheJoin(_) => ("internal", String::new()),
+            Stay::UntilTheJoin(_) | Stay::UntilRejoined => ("internal", String::new()),
             Stay::PastInlining => ("available_externally", String::new()),
             // LTO links in only what is visible or used, and then makes this internal itself.
             Stay::PastFirstPass => (
@@ -127,17 +131,36 @@ impl Writer<'_> {
         Some(name)
     }
 
-    /// The attribute that has a copy compiled for the work-groups of all its callers, if the unit's are
+    /// Those of this unit's first kernel, with the work-groups of all the callers of `id`.
+    fn launch_attributes_of_all(&self, id: SymbolId) -> Option<String> {
+        let program = &self.plan.program;
+        let (attribute, (least, most)) = (program.rules.work_group?.attribute, self.wider_work_group(id)?);
+        let is_kept = |word: &&str| {
+            attribute_key(word)
+                .is_some_and(|key| key != attribute && is_listed(program.rules.launch_attributes, key))
+        };
+        let kept =
+            program.attributes(*self.unit.homes.first()?).filter(is_kept).collect::<Vec<_>>().join(" ");
+        Some(format!(" {kept} \"{attribute}\"=\"{least},{most}\""))
+    }
+
+    /// The attribute that has a link's copy compiled for the work-groups of all its callers, if the unit's are
     /// smaller. The back end passes them down only after the ghosts have gone.
     pub(super) fn work_group_attribute(&self, id: SymbolId) -> Option<String> {
+        let program = &self.plan.program;
+        let (least, most) = self.wider_work_group(id).filter(|_| program.scope == Scope::Link)?;
+        // The full range would count as no attribute. One short of it takes as many waves.
+        let rules = program.rules.work_group?;
+        Some(format!(" \"{}\"=\"{least},{}\"", rules.attribute, most.min(rules.largest - 1)))
+    }
+
+    /// The work-groups of all the callers of a function that may stay a call, if the unit's are smaller.
+    fn wider_work_group(&self, id: SymbolId) -> Option<(u32, u32)> {
         let program = &self.plan.program;
         let (rules, callers) = (program.rules.work_group?, &self.plan.callers.as_ref()?[id]);
         let is_stated =
             || program.attributes(id).filter_map(string_attribute).any(|(key, _)| key == rules.attribute);
-        // A back end that infers late does so after a file's slices are joined.
         if !callers.may_stay_call
-            || self.plan.facts.of[id].is_open
-            || (program.scope != Scope::Link && rules.ghost_section.is_some())
             || !matches!(self.unit.kind, UnitKind::Kernels)
             || self.unit.has_constructors
             || is_stated()
@@ -146,10 +169,7 @@ impl Writer<'_> {
         }
         let homes = self.unit.homes.iter().filter(|&&home| program.defined_function(home).is_some());
         let own = homes.filter_map(|&home| work_group(program, home)).reduce(widest)?;
-        let (least, most) = widest(own, callers.work_group?);
-        // The full range would count as no attribute. One short of it takes as many waves.
-        (own.1 < most)
-            .then(|| format!(" \"{}\"=\"{least},{}\"", rules.attribute, most.min(rules.largest - 1)))
+        Some(widest(own, callers.work_group?)).filter(|all| own.1 < all.1)
     }
 }
 
