@@ -1,4 +1,4 @@
-"""Times every stock way to link relocatable GPU code, and kiln, side by side."""
+"""Times every stock way to link and compile GPU code, and kiln, side by side."""
 
 import argparse
 import dataclasses
@@ -7,6 +7,7 @@ import os
 import sys
 from pathlib import Path
 
+import compiles
 import report
 import targets
 from measure import adopt_orphans
@@ -20,8 +21,8 @@ SCALED = ("solver", "dispatch")
 
 def options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
-    rows = [*GROUPS, "passthrough", "scale"]
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    rows = [*GROUPS, "passthrough", "scale", "cycle", "compiles"]
+    parser.add_argument("--workloads", nargs="*", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument(
         "--rows", nargs="+", choices=rows, default=rows, help="which groups of rows to measure"
     )
@@ -65,12 +66,19 @@ def main() -> None:
         if "farm" in args.rows:
             text += f"{results.farm}\n"
             text += f"{runner.dispatch_rate()}\n" if workload == args.workloads[0] else ""
+        if "cycle" in args.rows and workload != "openmp":
+            text += compiles.cycle(args.kiln, folder, workload, args.llvm, args.repeats)
         if large.rows:
             everything.append(large)
             text += report.section(large, targets.of_growth(results, large))
         (folder / "results.md").write_text(text)
         (folder / "results.svg").write_text(report.chart(everything))
         (folder / "results.json").write_text(json.dumps(list(map(dataclasses.asdict, everything)), indent=1))
+    for section in (
+        compiles.compiles(args.kiln, folder, args.llvm, args.repeats) if "compiles" in args.rows else []
+    ):
+        text += section
+        (folder / "results.md").write_text(text)
     print(f"{text}The tables and a chart are in {folder}/results.*")
 
 

@@ -113,7 +113,7 @@ def collectives(scale: int, edit: int, route: Callable[[int], str]) -> Sources:
     sources = {"main.hip": EMPTY_MAIN, "collectives.h": header}
     for i in range(count):
         element = random.choice(("double", "float", "int", "long", "unsigned char"))
-        width, factor = random.choice((8, 16, 24, 32)), 3 + i + (1000 * edit if i == 17 else 0)
+        width, factor = (random.choice((8, 16, 24, 32)), 3 + i + (1000 * edit if i == 17 else 0))
         name = f"operations{i // 16:03}.hip"
         sources[name] = sources.get(name, '#include "collectives.h"\n') + (
             f"__device__ __attribute__((noinline)) void operation{i}() "
@@ -189,6 +189,45 @@ def openmp(scale: int, edit: int) -> Sources:
             text += f"{region}\n  return sum;\n}}\n"
         sources[f"regions{n:03}.cpp"] = text
     return sources
+
+
+def attention(edit: int) -> str:
+    """One file for HIP or CUDA, of 48 unrolled template kernels: its time is mostly device code's."""
+    text = """template <int Head, int Rows, int Bias>
+__global__ __launch_bounds__(128)
+void attend(const float* q, const float* k, const float* v, float* out, int n) {
+  __shared__ float keys[32][Head + 1], values[32][Head];
+  float best[Rows], sum[Rows] = {}, mixed[Rows][Head / 8] = {};
+  for (float& each : best) each = -1e30f;
+  for (int first = 0; first < n; first += 32) {
+    for (int i = threadIdx.x; i < 32 * Head; i += 128)
+      keys[i / Head][i % Head] = k[first * Head + i], values[i / Head][i % Head] = v[first * Head + i];
+    __syncthreads();
+#pragma unroll
+    for (int row = 0; row < Rows; row++) {
+      float score = Bias;
+#pragma unroll
+      for (int d = 0; d < Head; d++)
+        score += q[(blockIdx.x * Rows + row) * Head + d] * keys[threadIdx.x % 32][d];
+      float top = fmaxf(best[row], score), shrink = expf(best[row] - top), weight = expf(score - top);
+      best[row] = top, sum[row] = sum[row] * shrink + weight;
+#pragma unroll
+      for (int d = 0; d < Head / 8; d++)
+        mixed[row][d] = mixed[row][d] * shrink + weight * values[threadIdx.x % 32][8 * d + threadIdx.x / 16];
+    }
+    __syncthreads();
+  }
+#pragma unroll
+  for (int row = 0; row < Rows; row++)
+#pragma unroll
+    for (int d = 0; d < Head / 8; d++) out[(row * Head + d) * 128 + threadIdx.x] = mixed[row][d] / sum[row];
+}
+"""
+    shapes = [(head, rows) for head in (32, 48, 64, 80, 96, 128) for rows in range(1, 9)]
+    for number, (head, rows) in enumerate(shapes):
+        arguments = f"{head}, {rows}, {100 * edit if number == 19 else 0}"
+        text += f"template __global__ void attend<{arguments}>({'const float*, ' * 3}float*, int);\n"
+    return text
 
 
 WORKLOADS = {workload.__name__: workload for workload in (prim, solver, dispatch, tree, openmp)}

@@ -1,5 +1,6 @@
 //! The file in which a command's kernels can be compared.
 
+use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -20,7 +21,16 @@ pub fn of_output(line: &CommandLine, output: &Path) -> Result<Bytes> {
     let folder = process::temporary_folder()?;
     let (object, linked) = (folder.path().join("compiled.o"), folder.path().join("linked"));
     std::fs::write(&object, &file)?;
-    let (exit, printed) = process::run_quietly(compile.link_alone(&object, &linked).command())?;
+    let mut link = compile.link_alone(&object, &linked);
+    let (mut exit, mut printed) = process::run_quietly(link.command())?;
+    // Some releases don't tell the device's link where CUDA is, and the others refuse to be told so.
+    if let Some(cuda) = compile.line.joined("--cuda-path=").last().filter(|_| exit.failed()) {
+        link.arguments.extend([
+            "-Xlinker".into(),
+            OsString::from_iter(["--device-compiler=--cuda-path=".as_ref(), cuda]),
+        ]);
+        (exit, printed) = process::run_quietly(link.command())?;
+    }
     let said = String::from_utf8_lossy(&printed.errors);
     ensure!(
         !exit.failed(),

@@ -82,6 +82,36 @@ fn kernels_that_share_a_local_variable_share_a_unit() {
     assert_eq!([launches[1].written[0], launches[2].written[0]], [(0, 103), (0, 140)]);
 }
 
+/// `install` and `calls` share a unit for `hook`. Only then is `get` in it, and with that `value`.
+#[test]
+fn a_variable_that_a_joined_slice_comes_to_see_is_not_folded() {
+    let (sandbox, compiler) = (cutting(), Compiler::hip(22));
+    let text = "static __device__ int value = 107, (*hook)();
+        __device__ int get() { return value; }
+        __global__ void a_sets(int* p) { value = p[1] + 200; }
+        __global__ void b_install(int*) { hook = get; }
+        __global__ void c_calls(int* p) { *p = hook(); }
+        int main() {}";
+    sandbox.write("a.hip", text);
+    sandbox.link(&compiler.compile("a.hip", "a.o")).assert_route("split");
+    sandbox.run(&compiler.link(&["a.o"], "app"));
+    assert_eq!(execute(&sandbox.path("app"), Grid::LOPSIDED, 1).unwrap()[2].written, [(0, 202)]);
+}
+
+#[test]
+fn it_links_with_the_stock_compilers_objects() {
+    let (sandbox, compiler) = (cutting(), Compiler::hip(22).compile_flags(&["-fgpu-allow-device-init"]));
+    for (name, kernel) in [("a.hip", "int main() {} __global__ void a"), ("b.hip", "__global__ void b")] {
+        let text =
+            "namespace { struct Set { int x; __device__ Set() { x = opaque(7); } }; __device__ Set set; }
+            static __device__ __attribute__((used, retain)) int kept() { return 1; }\n";
+        sandbox.write(name, format!("{text}{kernel}(int* p) {{ *p = set.x; }}"));
+    }
+    sandbox.link(&compiler.compile("a.hip", "a.o")).assert_route("split");
+    sandbox.compile(&compiler, &["b.hip"]);
+    sandbox.run(&compiler.link(&["a.o", "b.o"], "app"));
+}
+
 #[test]
 fn what_a_file_cannot_settle_is_left_to_the_compiler() {
     let sandbox = cutting();

@@ -149,20 +149,3 @@ fn several_sources_and_no_output_give_an_object_each() {
     sandbox.run(&hip(22).source_driver().arg("@words"));
     assert!(ours == sandbox.read("b.o"));
 }
-
-#[test]
-fn the_fat_binary_keeps_its_ptx() {
-    let sandbox = cutting();
-    sandbox.write("a.cu", KERNELS);
-    let line = cuda(19).compile("a.cu", "a.o").args(["-Xcuda-fatbinary", "--compress=false"]);
-    assert_like_stock(&sandbox, &line, "a.o").assert_route("split");
-    let entries = |file| {
-        let text = String::from_utf8_lossy(&sandbox.read(file)).into_owned();
-        let kept = text.lines().filter(|line| {
-            line.contains(".entry") || line.contains("fma.rn") || line.contains(".visible .global")
-        });
-        kept.map(String::from).collect::<Vec<_>>()
-    };
-    assert!(entries("a.o").len() > 4);
-    assert_eq!(entries("a.o"), entries("stock"));
-}

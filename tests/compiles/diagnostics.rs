@@ -68,6 +68,7 @@ fn an_error_of_any_step_is_the_stock_commands() {
     let sandbox = cutting();
     let undefined = "__device__ int missing(); __global__ void k(int* p) { *p = missing(); }";
     let unreached = "__device__ void never() { asm volatile(\"nonsense;\"); }";
+    let unreached_call = "__device__ int missing(); __device__ int never() { return missing(); }";
     for (compiler, text, part) in [
         (hip(22), "__global__ void k() { oops; }", "undeclared identifier"),
         (hip(22), "#ifndef __HIP_DEVICE_COMPILE__\n#error host\n#endif", "error: host"),
@@ -80,11 +81,12 @@ fn an_error_of_any_step_is_the_stock_commands() {
         (hip(19).compile_flags(&["-fno-color-diagnostics"]), undefined, "undefined hidden symbol"),
         (cuda(22), undefined, "Unresolved extern function"),
         (cuda(22), unreached, "nonsense"),
+        (cuda(22), unreached_call, "Unresolved extern function"),
     ] {
         sandbox.write("a.hip", [KERNELS, text].concat());
         let line = compiler.compile("a.hip", "a.o");
         // These messages name a temporary file.
-        if text == undefined || text == unreached {
+        if [undefined, unreached, unreached_call].contains(&text) {
             let (stock, ours) = (sandbox.try_run(&line), through_kiln(&sandbox, &line));
             assert!(!ours.status.success() && ours.status.code() == stock.status.code(), "{text}");
             assert_eq!(stderr(&ours).lines().count(), stderr(&stock).lines().count());
@@ -98,6 +100,17 @@ fn an_error_of_any_step_is_the_stock_commands() {
         let ours = through_kiln(&sandbox, &compiler.compile("a.hip", "no/folder/a.o"));
         assert!(!ours.status.success() && !stderr(&ours).contains("kiln:"), "{}", stderr(&ours));
     }
+}
+
+/// With no kernel to register, the host's compiler ends without waiting for the device code.
+#[test]
+fn a_failure_for_the_device_leaves_no_object_of_the_hosts() {
+    let sandbox = cutting();
+    let slow = "constexpr long spin(long n) { long x = 0; while (n--) x += n; return x; }
+        static_assert(spin(200000) + spin(200001) + spin(200002) < 0);";
+    sandbox.write("a.hip", format!("#ifdef __HIP_DEVICE_COMPILE__\n{slow}\n#endif\nint host;"));
+    let line = hip(22).compile("a.hip", "a.o").arg("-fconstexpr-steps=99999999").env("KILN_JOBS", "2");
+    assert_fails_like_stock(&sandbox, &line, "static assertion failed");
 }
 
 #[test]

@@ -9,4 +9,5 @@ mod cases;
 mod commands;
 mod diagnostics;
 mod fixture;
+mod nvidia;
 mod reports;

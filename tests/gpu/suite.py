@@ -23,6 +23,8 @@ LINKERS = ("stock", "kiln")
 ROUNDS = 3
 SLOWEST_MEAN = 1.01
 SLOWEST_KERNEL = 1.03
+# These test what only a link can do, such as overriding a weak function.
+SEVERAL_FILES = ("calls", "indirect", "variables")
 # Every machine has its own, which must match its loader.
 C_LIBRARY = ("libc.so", "libm.so")
 
@@ -64,6 +66,30 @@ def build_program(sources: Path, folder: Path, kiln: str, cuda: Path) -> None:
             subprocess.run([kiln, "stop"], env=env, check=False, capture_output=True)
 
 
+def compile_program(sources: Path, folder: Path, kiln: str, cuda: Path) -> None:
+    """The same with its compiles cut. A CUDA program becomes one file, without relocatable code."""
+    compiler, linker = commands(sources, cuda)
+    files = [str(file) for file in sorted([*sources.glob("*.cu"), *sources.glob("*.cpp")])]
+    if files[0].endswith(".cu") and sources.name not in SEVERAL_FILES:
+        relocatable = ("-fgpu-rdc", "-foffload-lto", "--offload-new-driver", "-Wl,--device-compiler")
+        compiler, linker = ([w for w in line if not w.startswith(relocatable)] for line in (compiler, linker))
+        files = [*(f"-include{file}" for file in files[1:]), files[0]]
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as work:
+        env = {**os.environ, "KILN_DIR": f"{work}/kiln", "KILN_STRICT": "1", "KILN_COMPILES": "1"}
+        try:
+            for edit, edition in enumerate(EDITIONS):
+                build = [*compiler, f"-DEDIT={edit}", *files, *linker[1:], "-s", "-o", "app"]
+                env["KILN_REPORT"] = str(folder / f"{edition}.json")
+                for by, launcher in zip(LINKERS, ([], [kiln])):
+                    subprocess.run([*launcher, *build], cwd=work, env=env, check=True)
+                    shutil.move(f"{work}/app", folder / f"{by}-{edition}")
+                served = json.loads(Path(env["KILN_REPORT"]).read_text())
+                print(folder.name, edition, *(served[key] for key in ("route", "units", "lowered", "reason")))
+        finally:
+            subprocess.run([kiln, "stop"], env=env, check=False, capture_output=True)
+
+
 def copy_libraries(program: Path, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     env = {**os.environ, "LD_LIBRARY_PATH": OPENMP_LIBRARIES}
@@ -78,7 +104,8 @@ def build(args: argparse.Namespace) -> None:
     if not kiln:
         sys.exit(f"cannot find {args.kiln}: name the program with --kiln")
     for name in args.only or sorted(main.parent.name for main in HERE.glob("*/main.*")):
-        build_program(HERE / name, folder / name, os.path.abspath(kiln), args.cuda)
+        make = compile_program if args.compiles else build_program
+        make(HERE / name, folder / name, os.path.abspath(kiln), args.cuda)
     if args.openmp_runtime:
         copy_libraries(folder / "openmp/stock-cold", folder / "lib")
     shutil.copy(__file__, folder)
@@ -151,6 +178,7 @@ def main() -> None:
     builder.add_argument("--kiln", default="kiln", help="the kiln program")
     builder.add_argument("--cuda", type=Path, default=CUDA, help="the CUDA toolkit")
     builder.add_argument("--only", nargs="+", metavar="PROGRAM")
+    builder.add_argument("--compiles", action="store_true", help="cut the compiles, not only the links")
     builder.add_argument("--openmp-runtime", action="store_true", help="copy its libraries too (190 MB)")
     builder.set_defaults(action=build)
     runner = actions.add_parser("run", help="compare the programs' results and their kernels' times")

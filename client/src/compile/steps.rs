@@ -4,13 +4,14 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Write;
+use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::{env, thread};
 
 use anyhow::{Context, Result, bail};
 use kiln_command::{CommandLine, Outer};
 use kiln_connection::ChildSlots;
-use kiln_driver::{Cut, DeviceCompile, Files, bundler, is_compiler, is_temporary, needs, produces};
+use kiln_driver::{Cut, DeviceCompile, Files, Held, bundler, is_compiler, is_temporary, needs, produces};
 use kiln_process::{self as process, Exit, Printed};
 use tempfile::TempDir;
 
@@ -60,6 +61,8 @@ pub struct Steps<'a> {
     events: (Sender<Event>, Receiver<Event>),
     /// For the accounts of a linker wrapper, and for pipes.
     folder: TempDir,
+    /// The user's outputs, from compilers that may have ended before a step that they follow.
+    objects: Vec<(PathBuf, Vec<u8>)>,
 }
 
 impl<'a> Steps<'a> {
@@ -99,6 +102,7 @@ impl<'a> Steps<'a> {
             slots,
             events: mpsc::channel(),
             folder: process::temporary_folder()?,
+            objects: Vec::new(),
         })
     }
 
@@ -110,7 +114,9 @@ impl<'a> Steps<'a> {
     }
 
     pub fn run_the_rest(&mut self) -> Result<()> {
-        self.run_while(|step| !matches!(step.state, State::Elsewhere | State::Done))
+        self.run_while(|step| !matches!(step.state, State::Elsewhere | State::Done))?;
+        let write = |(path, object): &(PathBuf, Vec<u8>)| process::write_output(path, object);
+        Ok(self.objects.iter().try_for_each(write).map_err(|error| Stopped(error.to_string()))?)
     }
 
     pub fn mark_done(&mut self, compile: &DeviceCompile, cut: &Cut) {
@@ -248,8 +254,13 @@ impl<'a> Steps<'a> {
         (step.state, step.printed) =
             (if step.front_end.is_some() { State::Elsewhere } else { State::Done }, printed);
         if let Some((hand_over, output)) = step.hand_over.take().zip(hand_over::output_of(&step.line)) {
-            let (object, path) = (fs::read(hand_over.object())?, self.files.resolve(output));
-            process::write_output(path.as_ref(), &object).map_err(|error| Stopped(error.to_string()))?;
+            let object = fs::read(hand_over.object())?;
+            if is_temporary(output) {
+                self.files.hold(output, Held::File { name: String::new(), data: object.into() });
+                self.files.write_out(output)?;
+            } else {
+                self.objects.push((output.into(), object));
+            }
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use kiln_digest::Digest;
 use kiln_ir::Module;
 use kiln_job::{Action, CacheError, Content, Job, Method, Step, Tool};
 use kiln_link::{Linked, Passes, Product, Recipe, TargetReport};
-use kiln_plan::{InputModule, OptimisedSlice};
+use kiln_plan::{Changes, InputModule, OptimisedSlice};
 use kiln_reason::{Detours, Reason};
 use rayon::prelude::*;
 
@@ -40,6 +40,11 @@ pub async fn compile(
             .await?
     } else {
         let (code_object, generated) = generate(linking, backend, recipe, optimised, detours).await?;
+        let kernels =
+            |report: &TargetReport| report.unit_reports.iter().map(|unit| unit.kernels).sum::<u32>();
+        if kernels(&generated) < kernels(&report) {
+            return Err(SplitError::Unsplittable(Reason::KilnFailed { error: "a kernel was lost".into() }));
+        }
         report = report.followed_by(generated);
         code_object
     };
@@ -80,13 +85,17 @@ async fn optimise(
     let texts = linking.stage("lower", &mut stages, optimising).await?;
 
     let (plan, sources, name) = (units.plan.clone(), units.sources.clone(), input.file.name.clone());
-    let flags: &[&str] = if recipe.passes == Passes::BeforeLink { &LTO_FLAGS } else { &[] };
+    let changes = Changes {
+        more_flags: if recipe.passes == Passes::BeforeLink { &LTO_FLAGS } else { &[] },
+        // The compiler's own back end takes no notice of it, and the one that does its work here would.
+        hides_nothing: rules.internalises_hidden && recipe.product != Product::Bitcode,
+    };
     let rejoining = compute(move || {
         let modules: Vec<_> = texts.par_iter().map(|text| Module::index(&name, text)).collect();
         let modules = modules.into_iter().collect::<Result<Vec<_>, _>>()?;
         let slices = modules.iter().zip(sources.iter());
         let slices = slices.map(|(module, source)| OptimisedSlice { module, renaming: &source.renaming });
-        plan.rejoin(&slices.collect::<Vec<_>>(), flags)
+        plan.rejoin(&slices.collect::<Vec<_>>(), changes)
     });
     let text = linking.stage("rejoin", &mut stages, rejoining).await?.map_err(SplitError::Unsplittable)?;
     Ok((text.into(), units.report(stages).await))

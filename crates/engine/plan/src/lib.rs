@@ -50,7 +50,7 @@ pub use crate::input::{InputModule, PlanSettings};
 pub use crate::names::{FUNCTION_NAME, GHOST_PREFIX, LDS_PREFIX, PLACEHOLDER_PREFIX, Renaming};
 pub use crate::plan::Plan;
 use crate::program::Scope;
-pub use crate::rejoin::OptimisedSlice;
+pub use crate::rejoin::{Changes, OptimisedSlice};
 pub use crate::rules::{KnownWords, NumberedPrintf, TargetRules, WorkGroupRules};
 pub use crate::unit::{FunctionUnit, Ingredient, Unit, UnitId, UnitKind};
 pub use crate::write::{Callee, LdsVariable, UnitSource};

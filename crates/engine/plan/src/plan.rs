@@ -139,6 +139,17 @@ impl Plan {
         live.find(|&id| self.facts.is_escaping_function(&self.program, id)).map(|id| self.program.name(id))
     }
 
+    /// What live code needs from elsewhere, which neither intrinsics nor dynamic LDS are.
+    pub fn undefined_symbols(&self) -> impl Iterator<Item = &str> {
+        let program = &self.program;
+        let is_lds = |id| {
+            program.global(id).variable().is_some_and(|v| v.address_space == program.rules.lds_address_space)
+        };
+        let undefined =
+            self.facts.live(program).filter(move |&id| !program.symbols[id].is_defined && !is_lds(id));
+        undefined.map(|id| program.name(id)).filter(|name| !name.starts_with("llvm."))
+    }
+
     /// The functions that may come to hold a call of which LLVM warns.
     pub fn callers_of_marked_functions(&self) -> BTreeSet<&str> {
         let mut pending: Vec<_> =

@@ -100,16 +100,15 @@ impl Plan {
             units
         };
 
-        let apart = slices(&groups);
-        let constructed = apart.iter().find(|unit| unit.has_constructors).map(|unit| self.members(unit));
-        let (constructed, mut first_users) = (constructed.unwrap_or_default(), HashMap::default());
-        for unit in &apart {
-            let root = unit.homes.first().copied().unwrap_or(groups.constructors);
-            for (id, _) in self.members(unit).into_iter().filter(|&member| self.binds(member, &constructed)) {
-                groups.join(*first_users.entry(id).or_insert(root), root, Some(program.name(id)));
+        // A slice that has grown may be shown more, and so be bound to yet another.
+        let mut units = slices(&groups);
+        loop {
+            self.bind(&units, &mut groups);
+            let fewer = slices(&groups);
+            if std::mem::replace(&mut units, fewer).len() == units.len() {
+                break;
             }
         }
-        let mut units = slices(&groups);
         for unit in units.iter_mut().filter(|unit| unit.kernels == 0 && !unit.has_constructors) {
             if unit.homes.iter().any(|&id| program.defined_function(id).is_some()) {
                 unit.kind = UnitKind::Exports { are_all_called: false };
@@ -118,6 +117,17 @@ impl Plan {
             }
         }
         units
+    }
+
+    fn bind<'a>(&'a self, units: &[Unit], groups: &mut Groups<'a>) {
+        let constructed = units.iter().find(|unit| unit.has_constructors).map(|unit| self.members(unit));
+        let (constructed, mut first_users) = (constructed.unwrap_or_default(), HashMap::default());
+        for unit in units {
+            let root = unit.homes.first().copied().unwrap_or(groups.constructors);
+            for (id, _) in self.members(unit).into_iter().filter(|&member| self.binds(member, &constructed)) {
+                groups.join(*first_users.entry(id).or_insert(root), root, Some(self.program.name(id)));
+            }
+        }
     }
 
     /// What the OpenMP optimiser makes of such a function depends on the modes of all the kernels that call it.

@@ -176,7 +176,9 @@ fn new_call(old: &Side, new: &Side) -> Option<String> {
             after.len().saturating_sub(old.functions().count().saturating_sub(1))
         }
     };
-    let more = unnamed.max(usize::from(new.makes_calls() && !old.makes_calls()));
+    // An import can't have been inlined, and a whole program's cubin does not show its calls to one.
+    let calls_import = new.functions().any(|function| !function.imports.is_empty());
+    let more = unnamed.max(usize::from(new.makes_calls() && !old.makes_calls() && !calls_import));
     (more > 0).then(|| format!("it calls {} that it did not before", count(more, "function")))
 }
 

@@ -5,11 +5,11 @@ use bytes::Bytes;
 use kiln_job::{Content, Job, Method, Tool, Trait};
 use kiln_link::{DeviceLink, Linker, Product, Recipe};
 use kiln_pipeline::{Backend, SplitError, Units, Way};
-use kiln_plan::TargetRules;
+use kiln_plan::{Plan, TargetRules};
 use kiln_reason::{Detours, Reason};
 
 use crate::jobs;
-use crate::rules::{COMPILE_RULES, EARLY_COMPILE_RULES, EARLY_RULES, RULES};
+use crate::rules::{COMPILE_RULES, EARLY_COMPILE_RULES, EARLY_RULES, RULES, SYSTEM_CALLS};
 
 pub struct Nvptx;
 
@@ -46,10 +46,8 @@ impl Backend for Nvptx {
     async fn lower(&self, units: &Units<'_>, recipe: &Recipe, _: Way) -> Result<Vec<Bytes>, SplitError> {
         let (linking, link) = (units.linking, units.linking.link);
         linking.require_tools(&[Tool::Ptxas, Tool::Nvlink])?;
-        // In a whole program `ptxas` picks its own conventions for calls, which two units would have to share.
-        if let Some(function) = units.plan.escaping_function().filter(|_| link.command.is_compile()) {
-            let what = "is called through a pointer that several kernels may hold".into();
-            return Err(SplitError::Unsplittable(Reason::NotSliced { symbol: function.into(), what }));
+        if link.command.is_compile() {
+            check_compile(&units.plan).map_err(SplitError::Unsplittable)?;
         }
         let lower = |unit| async move {
             let job = if link.command.is_compile() {
@@ -71,4 +69,16 @@ impl Backend for Nvptx {
     fn assembly(&self, link: &DeviceLink, recipe: &Recipe, text: Content) -> Option<Job> {
         (recipe.product == Product::ObjectAndAssembly).then(|| jobs::assembly(link, recipe, text))
     }
+}
+
+fn check_compile(plan: &Plan) -> Result<(), Reason> {
+    let refuse =
+        |symbol: &str, what: &str| Err(Reason::NotSliced { symbol: symbol.into(), what: what.into() });
+    // In a whole program `ptxas` picks its own conventions for calls, which two units would have to share.
+    if let Some(function) = plan.escaping_function() {
+        return refuse(function, "is called through a pointer that several kernels may hold");
+    }
+    // `ptxas` has a verdict on that in a whole program, and none in a unit.
+    let undefined = plan.undefined_symbols().find(|name| !SYSTEM_CALLS.contains(name));
+    undefined.map_or(Ok(()), |symbol| refuse(symbol, "is not defined"))
 }

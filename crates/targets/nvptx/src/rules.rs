@@ -7,7 +7,10 @@ pub const EARLY_RULES: TargetRules = TargetRules { spoils_pointer_tables: true, 
 
 /// A compile also assembles the functions that no kernel reaches, and so finds their errors.
 pub const COMPILE_RULES: TargetRules = TargetRules { exports_functions: true, ..RULES };
-pub const EARLY_COMPILE_RULES: TargetRules = TargetRules { exports_functions: true, ..EARLY_RULES };
+pub const EARLY_COMPILE_RULES: TargetRules = TargetRules { spoils_pointer_tables: true, ..COMPILE_RULES };
+
+/// What the driver provides when it loads a whole program. From NVIDIA's "PTX Writer's Guide to Interoperability".
+pub const SYSTEM_CALLS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
 
 pub const RULES: TargetRules = TargetRules {
     lds_address_space: 3,

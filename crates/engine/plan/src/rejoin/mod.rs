@@ -15,13 +15,14 @@ use kiln_reason::Reason;
 use self::choice::Choice;
 pub use self::versions::OptimisedSlice;
 use self::versions::Versions;
+pub use self::write::Changes;
 use crate::{PLACEHOLDER_PREFIX, Plan};
 
 impl Plan {
-    /// `slices` has one for each unit. `more_flags` are the operands of module flags to add.
-    pub fn rejoin(&self, slices: &[OptimisedSlice<'_>], more_flags: &[&str]) -> Result<String, Reason> {
+    /// `slices` has one for each unit.
+    pub fn rejoin(&self, slices: &[OptimisedSlice<'_>], changes: Changes) -> Result<String, Reason> {
         let versions = Versions::new(self, slices)?;
-        let text = write::module(&Choice::make(&versions)?, more_flags);
+        let text = write::module(&Choice::make(&versions)?, changes);
         // The inliner may name a block after a function, which no code shows.
         let has_placeholder =
             |piece: &Piece<'_>| matches!(piece, Piece::Other(data) if data.contains(PLACEHOLDER_PREFIX));

@@ -10,14 +10,23 @@ use super::versions::Version;
 use crate::write::lists::Lists;
 use crate::write::sink::{Mode, Origins, Sink};
 
+/// How the joined module differs from the optimised file.
+#[derive(Clone, Copy)]
+pub struct Changes {
+    /// The operands of module flags to add.
+    pub more_flags: &'static [&'static str],
+    pub hides_nothing: bool,
+}
+
 struct Writer<'a> {
+    changes: Changes,
     choice: &'a Choice<'a>,
     /// Of all that is kept, with the sigil.
     names: HashMap<Version, String>,
 }
 
-pub fn module(choice: &Choice<'_>, more_flags: &[&str]) -> String {
-    let (writer, file) = (Writer { choice, names: names(choice) }, choice.versions.file());
+pub fn module(choice: &Choice<'_>, changes: Changes) -> String {
+    let (writer, file) = (Writer { changes, choice, names: names(choice) }, choice.versions.file());
     let mut header = format!(
         "source_filename = {}\ntarget datalayout = \"{}\"\ntarget triple = \"{}\"\n",
         if file.source_filename.is_empty() { "\"\"" } else { &file.source_filename },
@@ -31,7 +40,7 @@ pub fn module(choice: &Choice<'_>, more_flags: &[&str]) -> String {
     let mut sink = Sink::new(&writer, Mode::Text);
     choice.kept.iter().for_each(|&version| writer.write_global(&mut sink, version));
     writer.write_lists(&mut sink);
-    writer.write_named_metadata(&mut sink, more_flags);
+    writer.write_named_metadata(&mut sink);
     sink.finish(header)
 }
 
@@ -68,6 +77,7 @@ impl Writer<'_> {
         let (global, name) = (self.choice.versions.global(version), &self.names[&version]);
         let promises = self.choice.promises(version);
         let binding = promises.map_or("internal ".into(), |_| global.binding(global.is_defined()));
+        let binding = if self.changes.hides_nothing { binding.replace("hidden ", "") } else { binding };
         let unnamed_address = promises.map_or(global.unnamed_address, |promises| promises.unnamed_address);
         let comdat = self.comdat(version).map(|name| format!(" comdat($\"{name}\")"));
         match &global.kind {
@@ -155,12 +165,14 @@ impl Writer<'_> {
     }
 
     /// The file's own lists, but an entry about one symbol comes from the slice that the symbol does.
-    fn write_named_metadata(&self, sink: &mut Sink<'_>, more_flags: &[&str]) {
+    fn write_named_metadata(&self, sink: &mut Sink<'_>) {
         let (versions, mut lists) = (self.choice.versions, BTreeMap::<&str, Vec<String>>::new());
         let file = versions.file();
         let flags = lists.entry("llvm.module.flags").or_default();
         flags.extend(file.flags.iter().map(|flag| sink.node((self.file(), flag.node))));
-        flags.extend(more_flags.iter().map(|operands| sink.new_node(&format!("!{{{operands}}}"))));
+        flags.extend(
+            self.changes.more_flags.iter().map(|operands| sink.new_node(&format!("!{{{operands}}}"))),
+        );
         for list in &file.named_metadata {
             let closed = list.operands.iter().filter(|&&node| file.node(node).content.is_some());
             closed
