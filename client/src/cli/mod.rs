@@ -44,10 +44,11 @@ const SUBCOMMANDS: &[&str] = &[
     "help",
 ];
 
-/// A caching, parallel linker for relocatable GPU code.
+/// A per-kernel cache and parallel back end for GPU compiles and links.
 ///
 /// It lowers each kernel on its own, in parallel, and lowers again only those that changed. Put
-/// `kiln wrap` before a build, or `kiln` before one command. A command with no device link runs untouched.
+/// `kiln wrap` before a build, or `kiln` before one command. A command with no device link runs untouched,
+/// unless KILN_COMPILES=1 has kiln cut its compiles too.
 ///
 ///   kiln wrap make -j8
 ///
@@ -56,15 +57,15 @@ const SUBCOMMANDS: &[&str] = &[
 #[command(name = "kiln", version, verbatim_doc_comment, arg_required_else_help = true)]
 #[command(override_usage = "kiln <COMPILER> [ARGUMENTS]...\n       kiln <COMMAND>", after_long_help = settings::help())]
 enum Cli {
-    /// Run a build, and send each of its device links through kiln
+    /// Run a build, and send its device links, and with KILN_COMPILES=1 its compiles, through kiln
     Wrap {
         /// The build's command, such as `make -j8`
         #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
         command: Vec<OsString>,
     },
-    /// Say what a link did: its route, what was lowered again and why, and where the time went
+    /// Say what a link or compile did: its route, what was lowered again and why, and where the time went
     Explain {
-        /// The program or library that was linked (default: the last one)
+        /// The program, library or object that was made (default: the last one)
         #[arg(value_hint = ValueHint::FilePath)]
         output: Option<PathBuf>,
         /// List every unit
