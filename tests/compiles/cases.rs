@@ -8,7 +8,15 @@ use std::{env, thread};
 use kiln_harness::{Case, Compiled, case_names};
 
 /// The cases that have a compile which is left to the compiler, with the kinds of reason.
-const NOT_SPLIT: &[(&str, &str)] = &[];
+const NOT_SPLIT: &[(&str, &str)] = &[
+    ("aliases", "NotSliced"),
+    ("annotations", "NotSliced"),
+    ("assembly_state", "AssemblySetsSymbols"),
+    ("optimisation_levels", "LevelNotCut"),
+    ("own_vprintf", "LevelNotCut"),
+    ("recursion", "BackEndWarns"),
+    ("standard_parallelism", "NeedsWholeProgram"),
+];
 
 fn check(name: &str) -> Vec<Compiled> {
     let variant = env::var("CASE_VARIANTS").ok();
