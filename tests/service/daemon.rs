@@ -149,6 +149,7 @@ fn a_job_that_is_killed_as_if_for_memory_runs_again_alone() {
 fn history_and_counters_survive_a_restart() {
     let mut farm = Farm::start(&[]);
     let record = |output: &str, route, reason: &str| LinkRecord {
+        only_compiles: false,
         verification: None,
         output: output.into(),
         route,

@@ -39,6 +39,7 @@ fn the_page_and_the_metrics_show_a_link_to_readers_only() {
     linked.report.unit_reports[0].timing.name = MARKUP.into();
     linked.report.unit_reports[1].timing.name = "_Z4gemmIfEvPT_".into();
     let record = LinkRecord {
+        only_compiles: false,
         verification: None,
         output: format!("/build/{MARKUP}"),
         route: linked.report.route,

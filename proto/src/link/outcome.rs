@@ -211,6 +211,7 @@ mod tests {
             let (name, zero) = ("k".repeat(name_length), Duration::ZERO);
             let timing = Timing { name, start: zero, duration: zero, worker: String::new() };
             let report = TargetReport {
+                source: None,
                 route: Route::Split,
                 detours: Default::default(),
                 units: 2,

@@ -101,6 +101,14 @@ struct Follower {
     assembler_words: Vec<String>,
 }
 
+/// The parts of a [`Cut`] that the plan alone decides.
+struct Request {
+    follower: Option<usize>,
+    linker: Linker,
+    arguments: Vec<Argument>,
+    outputs: Vec<OsString>,
+}
+
 impl<'a> Reader<'a> {
     fn options(&self) -> impl Iterator<Item = &Parsed<'a, CompilerEffect>> {
         self.items.iter().filter_map(|item| if let Item::Option(option) = item { Some(option) } else { None })
@@ -115,7 +123,7 @@ impl<'a> Reader<'a> {
     }
 
     fn cut(&self, memory: &Memory) -> Result<Result<Cut, Reason>> {
-        let (follower, linker, arguments, outputs) = match self.request() {
+        let Request { follower, linker, arguments, outputs } = match self.request() {
             Ok(request) => request,
             Err(reason) => return Ok(Err(reason)),
         };
@@ -133,7 +141,7 @@ impl<'a> Reader<'a> {
         Ok(self.toolchain(follower.map(|step| &self.steps[step]), linker, memory)?.map(cut))
     }
 
-    fn request(&self) -> Result<(Option<usize>, Linker, Vec<Argument>, Vec<OsString>), Reason> {
+    fn request(&self) -> Result<Request, Reason> {
         use CompilerEffect::{DependencyFile, FrontEnd, Harmless, Output, Triple};
 
         let output = self.value(Output);
@@ -171,7 +179,8 @@ impl<'a> Reader<'a> {
             follower.linker_words.into_iter().map(Argument::Word).chain([Argument::Compile(steps)]).collect();
         let product = LinkCommand::read(linker, &arguments)?.recipe()?.product;
         let assembly = (product == Product::ObjectAndAssembly).then(|| output.into());
-        Ok((follower.step, linker, arguments, [follower.output].into_iter().chain(assembly).collect()))
+        let outputs = [follower.output].into_iter().chain(assembly).collect();
+        Ok(Request { follower: follower.step, linker, arguments, outputs })
     }
 
     fn linked_by(&self, step: usize) -> Result<Follower, Reason> {

@@ -33,11 +33,11 @@ impl Backend for Amdgpu {
     }
 
     fn internalises(&self, recipe: &Recipe) -> bool {
-        let settings = recipe.llvm_options.iter().filter_map(|option| {
+        let mut settings = recipe.llvm_options.iter().filter_map(|option| {
             option.word.trim_start_matches('-').strip_prefix("amdgpu-internalize-symbols")
         });
         recipe.passes == Passes::PerModule
-            && matches!(settings.last(), Some("" | "=1" | "=true" | "=True" | "=TRUE"))
+            && matches!(settings.next_back(), Some("" | "=1" | "=true" | "=True" | "=TRUE"))
     }
 
     fn best_way(&self, link: &DeviceLink, recipe: &Recipe, detours: &mut Detours) -> Result<Way, Reason> {

@@ -136,7 +136,6 @@ impl Writer<'_> {
         let mut words = tokens(&body);
         let section = words.next().filter(|first| first.text == "section").and_then(|_| words.next());
         let place = section.map_or(0, |name| name.end());
-        drop(words);
         body.insert_str(place, &comdat);
         sink.text(&body);
     }
