@@ -46,8 +46,8 @@ const ALONE: &str = "
     -flax-vector-conversions* -frelaxed-template-template-args -fdelayed-template-parsing -fgnu-keywords
     -ftrivial-auto-var-init=* -fmerge-all-constants -fsemantic-interposition -ffinite-loops -finline*
     -fsigned-zeros -fhonor-* -ftrapping-math -frounding-math -fcx-* -fcomplex-arithmetic=* -fatomic-*
-    -fdenormal-fp-math-f32=* -fexcess-precision=* -ftree-slp-vectorize -fpch-* -fdiagnostics-* -fcaret-diagnostics*
-    -fmessage-length=* -fansi-escape-codes -fshow-* -finput-charset=* -fexec-charset=* -ftabstop=*";
+    -fdenormal-fp-math-f32=* -fexcess-precision=* -ftree-slp-vectorize -fpch-* -fcaret-diagnostics*
+    -fdiagnostics-absolute-paths -fansi-escape-codes -fshow-* -finput-charset=* -fexec-charset=* -ftabstop=*";
 
 /// Their value is the next word.
 const BEFORE_A_VALUE: &str = "
