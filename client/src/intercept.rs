@@ -53,18 +53,21 @@ fn compile(session: &Session, original: &CommandLine, command: &Compile) -> Resu
     process::end_children();
     let candidate =
         || Ok::<_, anyhow::Error>(if let Triage::Link(link) = triage(original)? { Some(link) } else { None });
-    match (compiled?, candidate()?) {
-        (Compiled::ToTheEnd(exit), _) => Ok(exit),
-        (Compiled::UpToTheLink(plan, files), candidate) => {
+    match compiled? {
+        Compiled::ToTheEnd(exit) => Ok(exit),
+        Compiled::UpToTheLink(plan, files) => {
+            let candidate = candidate()?;
             let followed = follow::after_compile(session, &command.line, &plan, files)?;
             end_link(session, original, &command.line, candidate.as_ref(), followed)
         }
-        (Compiled::No(_), Some(candidate)) => link(session, original, &candidate),
-        (Compiled::No(reason), None) => {
+        Compiled::No(reason) => {
+            if let Some(candidate) = candidate()? {
+                return link(session, original, &candidate);
+            }
             session.left_command(reason);
             process::run(&mut original.command())
         }
-        (Compiled::ToAFailure(error), _) => {
+        Compiled::ToAFailure(error) => {
             session.forget_targets();
             let exit = process::run(&mut original.command())?;
             Ok(if exit.failed() { exit } else { session.missed(Reason::FailedOnlyInKiln { error }) })

@@ -154,9 +154,13 @@ impl Writer<'_> {
     /// parameters depends on whether that function's callees went before it. So in a slice those keep the file's.
     fn order(&self) -> Vec<usize> {
         let program = &self.plan.program;
+        let mut order: Vec<usize> = (0..self.members.len()).collect();
+        if program.scope == Scope::Link {
+            return order;
+        }
         let has_noalias = |&id: &SymbolId| {
             let callee = program.defined_function(id).filter(|function| !function.is_kernel);
-            program.scope != Scope::Link && callee.is_some_and(|function| function.has_noalias_parameter)
+            callee.is_some_and(|function| function.has_noalias_parameter)
         };
         let mut pending: Vec<SymbolId> = self.members.iter().map(|&(id, _)| id).filter(has_noalias).collect();
         let mut in_file_order = HashSet::default();
@@ -167,7 +171,6 @@ impl Writer<'_> {
                 );
             }
         }
-        let mut order: Vec<usize> = (0..self.members.len()).collect();
         order.sort_by_key(|&member| {
             Some(self.members[member].0)
                 .filter(|&id| in_file_order.contains(&id) && program.symbols[id].is_defined)
