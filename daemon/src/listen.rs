@@ -75,7 +75,7 @@ impl Network {
     }
 }
 
-fn server() -> Server {
+pub fn server() -> Server {
     Server::builder()
         .initial_stream_window_size(4 << 20)
         .initial_connection_window_size(8 << 20)

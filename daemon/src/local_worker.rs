@@ -38,7 +38,7 @@ pub async fn supervise(daemon: Arc<Daemon>) {
 
 fn start(config: &Config) -> io::Result<Child> {
     let mut command = Command::new(kiln_connection::sibling_program("kiln-worker")?);
-    command.arg("--local").env("KILN_DIR", &config.dir).env("KILN_CONFIG", "/dev/null");
+    command.arg("--local").arg(config.run_folder()).env("KILN_DIR", &config.dir).env("KILN_CONFIG", "/dev/null");
     command.envs(config.memory.map(|memory| ("KILN_MEMORY", memory.0.to_string())));
     command.stdin(Stdio::null()).stdout(Stdio::null()).process_group(0).kill_on_drop(true).spawn()
 }

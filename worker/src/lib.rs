@@ -26,6 +26,7 @@ mod scratch;
 mod service;
 mod session;
 
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -64,15 +65,15 @@ fn run(options: WorkerFlags) -> Result<()> {
 
     // One thread starts every child, and lives as long as they may: see `child`.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    if options.local {
-        runtime.block_on(serve_locally(&config, scratch, memory))
+    if let Some(folder) = &options.local {
+        runtime.block_on(serve_locally(folder, scratch, memory))
     } else {
         runtime.block_on(serve_farm(&config, options, scratch, memory))
     }
 }
 
-async fn serve_locally(config: &Config, scratch: Scratch, memory: u64) -> Result<()> {
-    let transport = Transport::local(&RunFolder::open(&config.run_folder())?).await?;
+async fn serve_locally(folder: &Path, scratch: Scratch, memory: u64) -> Result<()> {
+    let transport = Transport::local(&RunFolder::open(folder)?).await?;
     let hello = v1::Hello { name: "local".into(), memory, local: true, ..Default::default() };
     let runner = Arc::new(Runner::new(scratch, 1, memory, None));
     match session::serve(transport, hello, &runner, drain_signal()?).await {

@@ -38,9 +38,9 @@ pub struct WorkerFlags {
     pub name: Option<String>,
     #[command(flatten)]
     pub logging: Logging,
-    /// Work for the daemon in KILN_DIR, which starts this
+    /// Work for the daemon that listens in this folder, and starts this
     #[arg(long, hide = true, exclusive = true)]
-    pub local: bool,
+    pub local: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]

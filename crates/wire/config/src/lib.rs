@@ -29,7 +29,7 @@ pub use crate::load::PROJECT_FILE;
 pub use crate::origin::{ConfigError, Origin};
 pub use crate::pattern::{KernelPattern, KernelPatterns};
 use crate::value::Value;
-pub use crate::value::{Pairs, Secret, Size};
+pub use crate::value::{Pairs, Secret, Size, Words};
 
 const TEN_MINUTES: Duration = Duration::from_secs(600);
 
@@ -125,6 +125,16 @@ settings! {
     user memory: Option<Size> = None, "KILN_MEMORY";
     /// How long a daemon that started by itself waits for work before it exits
     user idle_time: Duration = TEN_MINUTES, "KILN_IDLE_TIME";
+    /// The command that gets a node for a worker, such as `srun -p build -c 32 -t 20`
+    user burst: Option<Words> = None, "KILN_BURST";
+    /// The most workers that the burst command starts at once
+    user burst_workers: NonZeroUsize = NonZeroUsize::MIN.saturating_add(3), "KILN_BURST_WORKERS";
+    /// How long the queued work must take on this machine before a worker is worth asking for
+    user burst_after: Duration = Duration::from_secs(20), "KILN_BURST_AFTER";
+    /// How long such a worker waits for work before it leaves
+    user burst_idle_time: Duration = Duration::from_secs(60), "KILN_BURST_IDLE_TIME";
+    /// This machine's name or address as those workers reach it, with a port if it must be one
+    user burst_address: Option<String> = None, "KILN_BURST_ADDRESS";
     /// A second cache behind the local one: an s3://, http(s):// or dav(s):// address, or a folder
     user remote_url as "remote.url": Option<String> = None, "KILN_REMOTE";
     /// Never write to the remote cache
@@ -167,7 +177,7 @@ impl Config {
     pub fn daemon_digest(&self) -> Digest {
         let mut key = KeyBuilder::new(concat!("settings of kilnd ", env!("CARGO_PKG_VERSION")));
         for Setting { definition: Definition { key: name, .. }, value, .. } in self.settings() {
-            if name.contains('.') || ["cache_size", "memory"].contains(name) {
+            if name.contains('.') || name.starts_with("burst") || ["cache_size", "memory"].contains(name) {
                 key.text(&value);
             }
         }

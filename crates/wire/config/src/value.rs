@@ -61,6 +61,10 @@ impl fmt::Debug for Pairs {
     }
 }
 
+/// A program and its arguments, of which there is at least one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Words(pub Vec<String>);
+
 /// What a value should have been, to follow "must be".
 type Expected = &'static str;
 
@@ -136,6 +140,7 @@ scalars! {
     Secret, "UTF-8 text", |text| Some(Secret::new(text)), |secret| format!("{secret:?}");
     Pairs, "a list of NAME=VALUE", pairs, |pairs| format!("{pairs:?}");
     KernelPatterns, "a list of patterns such as [\"sweep<*>\"]", KernelPatterns::parse, KernelPatterns::to_string;
+    Words, "a command, or a list of its words", words, |words| shell_words::join(&words.0);
     bool, "1 or 0 (true or false)", switch, bool::to_string;
     NonZeroUsize, "a number above 0", |text| text.parse().ok(), NonZeroUsize::to_string;
     Size, "a size such as 10GiB", |text| text.parse().ok(), Size::to_string;
@@ -158,6 +163,15 @@ fn pairs(text: &str) -> Option<Pairs> {
     }
     let pair = |pair: &str| pair.split_once('=').map(|(name, value)| (name.trim().into(), value.into()));
     text.split_terminator(',').map(pair).collect::<Option<_>>().map(Pairs)
+}
+
+/// A list as TOML writes it, or words as a shell quotes them. Nothing is expanded.
+fn words(text: &str) -> Option<Words> {
+    let words: Vec<String> = match text.starts_with('[') {
+        true => text.parse::<toml::Value>().ok()?.try_into().ok()?,
+        false => shell_words::split(text).ok()?,
+    };
+    (!words.is_empty()).then_some(Words(words))
 }
 
 fn time(text: &str) -> Option<Duration> {
