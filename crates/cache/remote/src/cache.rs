@@ -18,7 +18,10 @@ const UPLOADS_AT_ONCE: usize = 8;
 /// Forgetting that a key is shared costs one request.
 const MOST_SHARED_KEYS: usize = 1 << 18;
 
-pub struct RemoteCache(Arc<Tiers>);
+pub struct RemoteCache {
+    tiers: Arc<Tiers>,
+    read_only: bool,
+}
 
 struct Tiers {
     local: Arc<dyn Cache>,
@@ -38,23 +41,41 @@ enum Upload {
 
 impl RemoteCache {
     pub fn new(local: Arc<dyn Cache>, remote: RemoteStore) -> Self {
-        Self(Arc::new(Tiers {
+        let read_only = remote.is_read_only();
+        let tiers = Arc::new(Tiers {
             local,
             remote,
             shared: Mutex::default(),
             upload_slots: Semaphore::new(UPLOADS_AT_ONCE),
             uploads_pending: watch::Sender::new(0),
-        }))
+        });
+        Self { tiers, read_only }
+    }
+
+    /// A view that reads the same store, with the same counters and patience, and never writes to it.
+    pub fn read_only(&self) -> Self {
+        Self { tiers: self.tiers.clone(), read_only: true }
+    }
+
+    /// Tries what links will do with this view of the store.
+    pub async fn check(&self) -> std::io::Result<()> {
+        self.tiers.remote.check_as(self.read_only).await
+    }
+
+    fn upload_later(&self, key: Digest, record: &Record, when: Upload) {
+        if !self.read_only {
+            self.tiers.upload_later(key, record, when);
+        }
     }
 
     pub fn store(&self) -> &RemoteStore {
-        &self.0.remote
+        &self.tiers.remote
     }
 
     /// Waits until every upload has ended or been given up.
     pub async fn flush(&self) {
         // The sender lives as long as `self`, so the wait cannot fail.
-        let _ = self.0.uploads_pending.subscribe().wait_for(|pending| *pending == 0).await;
+        let _ = self.tiers.uploads_pending.subscribe().wait_for(|pending| *pending == 0).await;
     }
 }
 
@@ -105,38 +126,38 @@ impl Tiers {
 #[async_trait]
 impl Cache for RemoteCache {
     async fn record(&self, key: Digest) -> Option<Record> {
-        if let Some(record) = self.0.local.record(key).await {
-            self.0.upload_later(key, &record, Upload::IfAbsent);
+        if let Some(record) = self.tiers.local.record(key).await {
+            self.upload_later(key, &record, Upload::IfAbsent);
             return Some(record);
         }
-        let Some(entry) = self.0.remote.get(key).await else {
-            self.0.shared().remove(&key);
+        let Some(entry) = self.tiers.remote.get(key).await else {
+            self.tiers.shared().remove(&key);
             return None;
         };
-        self.0.shared().insert(key);
-        entry.store(&*self.0.local).await.ok()
+        self.tiers.shared().insert(key);
+        entry.store(&*self.tiers.local).await.ok()
     }
 
     async fn put_record(&self, key: Digest, record: Record) -> Result<Record, CacheError> {
-        let winner = self.0.local.put_record(key, record).await?;
-        self.0.upload_later(key, &winner, Upload::Always);
+        let winner = self.tiers.local.put_record(key, record).await?;
+        self.upload_later(key, &winner, Upload::Always);
         Ok(winner)
     }
 
     /// Blobs travel only inside their records.
     async fn blob(&self, digest: Digest) -> Result<Bytes, CacheError> {
-        self.0.local.blob(digest).await
+        self.tiers.local.blob(digest).await
     }
 
     async fn put_blob(&self, bytes: Bytes) -> Result<Digest, CacheError> {
-        self.0.local.put_blob(bytes).await
+        self.tiers.local.put_blob(bytes).await
     }
 
     async fn hint(&self, key: Digest) -> Option<Bytes> {
-        self.0.local.hint(key).await
+        self.tiers.local.hint(key).await
     }
 
     async fn put_hint(&self, key: Digest, hint: Bytes) {
-        self.0.local.put_hint(key, hint).await;
+        self.tiers.local.put_hint(key, hint).await;
     }
 }

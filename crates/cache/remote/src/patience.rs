@@ -23,6 +23,7 @@ struct Clock {
     spent: Duration,
     read_at: Instant,
     rest_until: Instant,
+    reported_rest: Instant,
 }
 
 struct Waiter<'a>(&'a Patience);
@@ -36,7 +37,8 @@ impl Drop for Waiter<'_> {
 impl Patience {
     pub fn new(timeout: Duration) -> Self {
         let now = Instant::now();
-        let clock = Clock { waiters: 0, spent: Duration::ZERO, read_at: now, rest_until: now };
+        let clock =
+            Clock { waiters: 0, spent: Duration::ZERO, read_at: now, rest_until: now, reported_rest: now };
         Self { timeout, clock: Mutex::new(clock) }
     }
 
@@ -66,6 +68,12 @@ impl Patience {
     pub fn give_up(&self) {
         let mut clock = self.clock();
         clock.rest_until = clock.read_at + REST;
+    }
+
+    /// Whether a rest has begun since the last call.
+    pub fn take_news(&self) -> bool {
+        let clock = &mut *self.clock();
+        std::mem::replace(&mut clock.reported_rest, clock.rest_until) != clock.rest_until
     }
 
     pub fn is_resting(&self) -> bool {

@@ -68,14 +68,18 @@ impl RemoteStore {
 
     /// Tries what links will do: a write unless the store is read-only, and a read.
     pub async fn check(&self) -> io::Result<()> {
+        self.check_as(self.read_only).await
+    }
+
+    pub(crate) async fn check_as(&self, read_only: bool) -> io::Result<()> {
         let path = format!("v{FORMAT_VERSION}/check");
         let written = Bytes::from_static(b"kiln");
         let probe = async {
-            if !self.read_only {
+            if !read_only {
                 self.upload_into_folder(&path, &written).await?;
             }
             let found = self.download(&path).await?;
-            if !self.read_only && found.is_none_or(|found| found != written) {
+            if !read_only && found.is_none_or(|found| found != written) {
                 return Err(io::Error::other("it takes a file, but does not give it back"));
             }
             Ok(())
@@ -85,6 +89,16 @@ impl RemoteStore {
 
     pub fn counters(&self) -> RemoteCounters {
         self.count().clone()
+    }
+
+    /// One line for a link's user, given once for each time that the store is given up.
+    pub fn take_warning(&self) -> Option<String> {
+        let given_up = self.lookup_patience.take_news() | self.upload_patience.take_news();
+        given_up.then(|| format!("going on without the remote cache for a minute: {}", self.too_slow()))
+    }
+
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.read_only
     }
 
     pub(crate) fn takes_uploads(&self) -> bool {
