@@ -1,6 +1,7 @@
-//! The totals behind `kiln stats` and the metrics.
+//! The totals behind `kiln stats` and the metrics. Every daemon of a `KILN_DIR` adds to one file.
 
-use std::fs;
+use std::fs::{self, File, TryLockError};
+use std::io;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
@@ -12,27 +13,66 @@ use crate::sync::lock;
 
 pub struct Counters {
     path: PathBuf,
-    totals: Mutex<v1::Counters>,
-    saved: Mutex<v1::Counters>,
+    /// Since the last attempt to save. It is never locked during I/O.
+    fresh: Mutex<v1::Counters>,
+    /// What earlier attempts could not save. It is locked while the file is in use.
+    unsaved: Mutex<v1::Counters>,
 }
 
 impl Counters {
-    pub fn load(path: PathBuf) -> Self {
-        let totals =
-            fs::read(&path).ok().and_then(|bytes| v1::Counters::decode(&*bytes).ok()).unwrap_or_default();
-        Self { path, saved: totals.clone().into(), totals: totals.into() }
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, fresh: Mutex::default(), unsaved: Mutex::default() }
     }
 
     pub fn read(&self) -> v1::Counters {
-        lock(&self.totals).clone()
+        let unsaved = lock(&self.unsaved);
+        let mut totals = self.saved().unwrap_or_default();
+        totals.add(&unsaved);
+        totals.add(&lock(&self.fresh));
+        totals
     }
 
+    /// `change` may only add.
     pub fn update(&self, change: impl FnOnce(&mut v1::Counters)) {
-        change(&mut lock(&self.totals));
+        change(&mut lock(&self.fresh));
+    }
+
+    pub fn zero(&self) -> io::Result<()> {
+        let mut unsaved = lock(&self.unsaved);
+        (*unsaved, *lock(&self.fresh)) = Default::default();
+        replace_file(&self.path, &[])
+    }
+
+    /// Says whether all is saved. It does not wait for another daemon that is saving.
+    pub fn save(&self) -> bool {
+        let mut unsaved = lock(&self.unsaved);
+        unsaved.add(&std::mem::take(&mut lock(&self.fresh)));
+        let save = || {
+            let turn = File::options().append(true).create(true).open(self.path.with_extension("lock"))?;
+            if let Err(busy @ TryLockError::WouldBlock) = turn.try_lock() {
+                return Err(busy.into());
+            }
+            let mut totals = self.saved()?;
+            totals.add(&unsaved);
+            replace_file(&self.path, &totals.encode_to_vec())
+        };
+        let is_saved = *unsaved == v1::Counters::default() || save().is_ok();
+        if is_saved {
+            *unsaved = v1::Counters::default();
+        }
+        is_saved
+    }
+
+    /// A file that is absent or damaged starts the count again.
+    fn saved(&self) -> io::Result<v1::Counters> {
+        match fs::read(&self.path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            bytes => Ok(v1::Counters::decode(&*bytes.unwrap_or_default()).unwrap_or_default()),
+        }
     }
 
     pub fn add_link(&self, record: &v1::LinkRecord) {
-        let totals = &mut *lock(&self.totals);
+        let totals = &mut *lock(&self.fresh);
         let detours = || decode_detours(record.detours.clone(), record.reason.clone());
         let reports = || record.targets.iter().filter_map(|target| target.report.as_ref());
         let has_compile = record.only_compiles || reports().any(|report| report.source.is_some());
@@ -64,13 +104,6 @@ impl Counters {
             totals.units_lowered += u64::from(report.lowered);
             totals.units_reused += u64::from(report.units.saturating_sub(report.lowered));
             totals.time_saved = totals.time_saved.saturating_add(report.time_saved);
-        }
-    }
-
-    pub fn save(&self) {
-        let (mut saved, totals) = (lock(&self.saved), self.read());
-        if *saved != totals && replace_file(&self.path, &totals.encode_to_vec()).is_ok() {
-            *saved = totals;
         }
     }
 }

@@ -31,13 +31,13 @@ impl EmbeddedDaemon {
     }
 
     pub fn has_workers(&self) -> bool {
-        !self.daemon.stats().workers.is_empty()
+        !self.daemon.scheduler.stats().workers.is_empty()
     }
 
     /// The job takes the same way as one of a link's: merging, the cache and the scheduler.
     pub async fn execute(&self, job: Job) -> Result<Outcome, ExecuteError> {
         let request =
             Request { job, label: String::new(), estimate: Duration::ZERO, client: self.client.id.0 };
-        self.daemon.executor.execute(request).await
+        self.daemon.read_write.executor.execute(request).await
     }
 }

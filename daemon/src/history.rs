@@ -60,7 +60,8 @@ impl History {
         let mut size = 0;
         for (_, file_size, path) in files.into_iter().rev() {
             if size > ROOM {
-                fs::remove_file(path)?;
+                // Another daemon may be pruning too.
+                fs::remove_file(path).ok();
             }
             size += file_size;
         }

@@ -27,6 +27,7 @@ mod scheduler;
 mod service;
 mod status;
 mod sync;
+mod view;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -38,7 +39,7 @@ use kiln_config::Config;
 
 use crate::daemon::Daemon;
 pub use crate::embedded::EmbeddedDaemon;
-use crate::lifetime::Claim;
+use crate::lifetime::{Claim, End};
 use crate::listen::Network;
 pub use crate::options::DaemonOptions;
 pub use crate::scheduler::{ClientId, Decision, JobId, JobSpec, Place, Policy, WorkerId, WorkerKind};
@@ -78,14 +79,19 @@ fn run(options: DaemonOptions) -> Result<()> {
 async fn serve(config: Config, options: DaemonOptions) -> Result<()> {
     let terminated = kiln_worker::termination()?;
     let network = Network::prepare(&options)?;
-    let claim = Claim::take(&config).await?;
+    if !options.on_demand {
+        lifetime::refuse_company(&config)?;
+    }
+    let mut claim = Claim::take(&config, options.on_demand).await?;
+    lifetime::succeed_released_daemon(&config).await;
     let daemon = Arc::new(Daemon::open(config, options)?);
 
     if let Some(network) = network {
         network.listen(&daemon).await?;
     }
-    listen::locally(&daemon, &claim.folder).await?;
+    listen::locally(&daemon, &claim).await?;
     tokio::spawn(daemon.scheduler.clone().dispatch());
+    tokio::spawn(lifetime::retire_predecessors(daemon.clone()));
     let local_worker = tokio::spawn(local_worker::supervise(daemon.clone()));
     let housekeeping = tokio::spawn(daemon.clone().keep_house());
     if daemon.options.on_demand {
@@ -94,14 +100,30 @@ async fn serve(config: Config, options: DaemonOptions) -> Result<()> {
 
     let reason = tokio::select! {
         () = terminated => "a signal",
-        reason = lifetime::end(&daemon, &claim) => reason,
+        reason = stay_findable(&daemon, &mut claim) => reason?,
     };
     tracing::info!(reason, "stopping");
     daemon.stopping.cancel();
-    claim.withdraw();
+    claim.withdraw(&daemon.config);
     daemon.withdrawn.cancel();
     local_worker.await?;
     housekeeping.await?;
-    daemon.close(claim.is_in_place()).await;
+    daemon.close(claim.has_its_kiln_dir()).await;
+    claim.release();
     Ok(())
+}
+
+/// Returns the reason to stop. Nobody would start another in the place of a daemon that was started by hand.
+async fn stay_findable(daemon: &Arc<Daemon>, claim: &mut Claim) -> Result<&'static str> {
+    loop {
+        match lifetime::end(daemon, claim).await {
+            End::Lost(reason) if !daemon.options.on_demand => {
+                tracing::warn!(reason, "making its folders again")
+            }
+            End::Lost(reason) | End::Stop(reason) => return Ok(reason),
+        }
+        claim.withdraw(&daemon.config);
+        std::mem::replace(claim, Claim::take(&daemon.config, false).await?).release();
+        listen::locally(daemon, claim).await?;
+    }
 }

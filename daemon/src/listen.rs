@@ -1,14 +1,15 @@
 //! The two listeners: the local socket, and the network address of a farm.
 
-use std::fs;
 use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
-use kiln_connection::RunFolder;
+use futures::{Stream, TryStreamExt};
+use kiln_connection::Line;
 use tokio::net::{TcpListener, UnixListener};
 use tokio_stream::wrappers::UnixListenerStream;
 use tonic::transport::server::TcpIncoming;
@@ -16,10 +17,16 @@ use tonic::transport::{Identity, Server, ServerTlsConfig};
 
 use crate::access::Gate;
 use crate::daemon::Daemon;
+use crate::lifetime::Claim;
 use crate::options::DaemonOptions;
 use crate::{service, status};
 
-pub async fn locally(daemon: &Arc<Daemon>, folder: &RunFolder) -> Result<()> {
+/// How long nothing may move between a farm and a caller, who may be busy with other work.
+const CALLER_PATIENCE: Duration = Duration::from_secs(80);
+
+pub async fn locally(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
+    let folder = &claim.folder;
+    daemon.set_run_folder(folder.path());
     let socket = folder.socket();
     fs::remove_file(&socket).ok();
     let listener = UnixListener::bind(&socket);
@@ -28,6 +35,7 @@ pub async fn locally(daemon: &Arc<Daemon>, folder: &RunFolder) -> Result<()> {
     fs::set_permissions(&socket, PermissionsExt::from_mode(0o600))?;
     let routes = service::routes(daemon, &Gate::Local);
     tokio::spawn(server().add_routes(routes).serve_with_incoming(UnixListenerStream::new(listener)));
+    claim.show_released_clients(&daemon.config);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), pid = std::process::id(), "ready");
     Ok(())
 }
@@ -50,7 +58,7 @@ impl Network {
         );
         // Pings find the clients that vanish without closing their connection.
         let mut server = server().accept_http1(true).http2_keepalive_interval(Some(Duration::from_secs(20)));
-        server = server.http2_keepalive_timeout(Some(Duration::from_secs(60)));
+        server = server.http2_keepalive_timeout(Some(Line::PING_PATIENCE));
         if let (Some(certificate), Some(key)) = (&options.tls_cert, &options.tls_key) {
             let read =
                 |path: &Path| fs::read(path).with_context(|| format!("cannot read {}", path.display()));
@@ -68,11 +76,15 @@ impl Network {
         let address = listener.local_addr()?;
         let grpc = service::routes(daemon, &self.gate).into_axum_router();
         let routes = grpc.merge(status::routes(daemon, &self.gate)).into();
-        let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+        let incoming = lines(listener);
         tokio::spawn(self.server.add_routes(routes).serve_with_incoming(incoming));
         tracing::info!(%address, "listening");
         Ok(address)
     }
+}
+
+pub fn lines(listener: TcpListener) -> impl Stream<Item = io::Result<Line>> {
+    TcpIncoming::from(listener).map_ok(|stream| Line::new(stream, CALLER_PATIENCE))
 }
 
 pub fn server() -> Server {

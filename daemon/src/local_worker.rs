@@ -1,6 +1,7 @@
 //! The daemon's own worker: started when there is a job for it, and again if it dies.
 
 use std::io;
+use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +14,7 @@ use crate::daemon::Daemon;
 pub async fn supervise(daemon: Arc<Daemon>) {
     let scheduler = &daemon.scheduler;
     while daemon.stopping.run_until_cancelled(scheduler.local_worker_needed()).await.is_some() {
-        let mut child = match start(&daemon.config) {
+        let mut child = match start(&daemon.config, &daemon.run_folder()) {
             Ok(child) => child,
             Err(error) => {
                 scheduler.fail_local_queue(&format!("cannot start kiln-worker: {error}"));
@@ -36,9 +37,9 @@ pub async fn supervise(daemon: Arc<Daemon>) {
     }
 }
 
-fn start(config: &Config) -> io::Result<Child> {
+fn start(config: &Config, run_folder: &Path) -> io::Result<Child> {
     let mut command = Command::new(kiln_connection::sibling_program("kiln-worker")?);
-    command.arg("--local").arg(config.run_folder()).env("KILN_DIR", &config.dir).env("KILN_CONFIG", "/dev/null");
+    command.arg("--local").arg(run_folder).env("KILN_DIR", &config.dir).env("KILN_CONFIG", "/dev/null");
     command.envs(config.memory.map(|memory| ("KILN_MEMORY", memory.0.to_string())));
     command.stdin(Stdio::null()).stdout(Stdio::null()).process_group(0).kill_on_drop(true).spawn()
 }

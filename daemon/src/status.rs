@@ -41,11 +41,11 @@ async fn require_reader(State(gate): State<Gate>, request: Request, next: Next) 
 }
 
 async fn show_page(State(daemon): State<Arc<Daemon>>) -> impl IntoResponse {
-    let page = page::render(&daemon.stats(), &daemon.history.recent());
+    let page = page::render(&daemon.stats().await, &daemon.history.recent());
     ([(header::CONTENT_SECURITY_POLICY, CONTENT_POLICY)], Html(page))
 }
 
 async fn show_metrics(State(daemon): State<Arc<Daemon>>) -> Result<impl IntoResponse, StatusCode> {
-    let text = metrics::render(&daemon.stats()).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    let text = metrics::render(&daemon.stats().await).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], text))
 }

@@ -8,14 +8,14 @@ use crate::{Malformed, decode_digest, encode_digest, v1};
 /// How many bytes of blobs may travel inside one job or one result.
 pub const INLINE_BUDGET: usize = 2 << 20;
 
-const CHUNK_SIZE: usize = 256 << 10;
+pub const PIECE_SIZE: usize = 256 << 10;
 
 /// An empty blob has one piece.
 pub fn chunks(digest: Digest, bytes: Bytes) -> impl Iterator<Item = v1::Chunk> {
-    (0..bytes.len().max(1)).step_by(CHUNK_SIZE).map(move |start| v1::Chunk {
+    (0..bytes.len().max(1)).step_by(PIECE_SIZE).map(move |start| v1::Chunk {
         digest: encode_digest(digest),
         size: bytes.len() as u64,
-        data: bytes.slice(start..bytes.len().min(start + CHUNK_SIZE)),
+        data: bytes.slice(start..bytes.len().min(start + PIECE_SIZE)),
     })
 }
 
@@ -73,7 +73,7 @@ mod tests {
     #[test]
     fn blobs_of_every_size_come_back_whole() {
         let mut assembler = Assembler::default();
-        for size in [0, 1, CHUNK_SIZE, CHUNK_SIZE + 1, 3 * CHUNK_SIZE] {
+        for size in [0, 1, PIECE_SIZE, PIECE_SIZE + 1, 3 * PIECE_SIZE] {
             let bytes: Bytes = (0..size).map(|n| (n % 251) as u8).collect();
             let digest = Digest::of(&bytes);
             let pieces = chunks(digest, bytes.clone());

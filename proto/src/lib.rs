@@ -15,7 +15,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use kiln_digest::Digest;
 
-pub use blob::{Assembler, INLINE_BUDGET, chunks};
+pub use blob::{Assembler, INLINE_BUDGET, PIECE_SIZE, chunks};
 pub use link::LinkError;
 pub use reason::{decode_detours, encode_detours};
 
@@ -66,6 +66,24 @@ impl FromIterator<Digest> for v1::Digests {
 }
 
 impl v1::Counters {
+    pub fn add(&mut self, other: &Self) {
+        macro_rules! add {
+            ($($field:ident)*) => {
+                // A field that is left out here does not compile.
+                let Self { $($field,)* whole_reasons: _, fallback_reasons: _, reason_counts: _ } = other;
+                $(self.$field = self.$field.saturating_add(*$field);)*
+            };
+        }
+        add!(
+            links links_split links_whole links_fallback links_failed links_known links_compared
+            compiles compiles_split compiles_whole compiles_fallback
+            units_lowered units_reused time_saved bytes_received engine_jobs engine_errors
+            jobs_run jobs_cached jobs_merged jobs_failed jobs_retried jobs_duplicated jobs_cancelled
+            kernels_compared kernels_identical kernels_worse
+        );
+        self.add_reasons(other);
+    }
+
     /// The share of units that were reused, once there have been any.
     pub fn hit_rate(&self) -> Option<f64> {
         let units = self.units_lowered.saturating_add(self.units_reused);

@@ -67,18 +67,37 @@ impl v1::Counters {
     pub fn count_reason(&mut self, route: v1::Route, detours: &Detours) {
         self.adopt_untyped_reasons();
         let text = detours.to_string();
-        let by_text =
-            if route == v1::Route::Whole { &mut self.whole_reasons } else { &mut self.fallback_reasons };
-        let text = &text[..text.floor_char_boundary(LONGEST_REASON)];
-        let text =
-            if by_text.len() < MOST_REASONS || by_text.contains_key(text) { text } else { "other reasons" };
-        *by_text.entry(text.into()).or_default() += 1;
-
+        let text = self.add_text(route, &text[..text.floor_char_boundary(LONGEST_REASON)], 1);
         let reason = match detours.last() {
             Some(Reason::Other { .. }) | None => Reason::Other { text: text.into() },
             Some(reason) => reason.clone(),
         };
         self.add_reason(route, reason, 1);
+    }
+
+    pub(crate) fn add_reasons(&mut self, other: &Self) {
+        self.adopt_untyped_reasons();
+        for (route, texts) in
+            [(v1::Route::Whole, &other.whole_reasons), (v1::Route::Fallback, &other.fallback_reasons)]
+        {
+            texts.iter().for_each(|(text, &links)| _ = self.add_text(route, text, links));
+        }
+        for count in &other.reason_counts {
+            count
+                .reason
+                .iter()
+                .for_each(|reason| self.add_reason(count.route(), reason.clone().into(), count.links));
+        }
+    }
+
+    /// Returns the text under which they were counted.
+    fn add_text<'a>(&mut self, route: v1::Route, text: &'a str, links: u64) -> &'a str {
+        let by_text =
+            if route == v1::Route::Whole { &mut self.whole_reasons } else { &mut self.fallback_reasons };
+        let text =
+            if by_text.len() < MOST_REASONS || by_text.contains_key(text) { text } else { "other reasons" };
+        *by_text.entry(text.into()).or_default() += links;
+        text
     }
 
     fn add_reason(&mut self, route: v1::Route, reason: Reason, links: u64) {

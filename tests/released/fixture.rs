@@ -67,7 +67,6 @@ impl Machine {
     }
 }
 
-/// No daemon may have it open.
 pub fn store_in(kiln_dir: &Path) -> Store {
-    Store::open(&kiln_dir.join("store"), u64::MAX).unwrap()
+    Store::open(&kiln_dir.join("store"))
 }

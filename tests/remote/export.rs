@@ -1,8 +1,14 @@
 //! One file carries what a build used from one CI run to the next.
 
+use std::fs;
+use std::os::unix::fs::{FileTypeExt, symlink};
 use std::path::{Path, PathBuf};
 
-use kiln_harness::stderr;
+use bytes::Bytes;
+use kiln_connection::{RunFolder, Transport};
+use kiln_harness::{Line, stderr, stdout, succeed};
+use kiln_proto::v1::AdminRequest;
+use kiln_proto::v1::admin_request::Kind;
 
 use crate::project::Machine;
 
@@ -66,4 +72,67 @@ fn a_bad_file_is_refused_with_its_cause() {
     }
     second.build();
     assert_eq!(second.code(), first.code());
+}
+
+#[test]
+fn an_export_goes_through_pipes_and_links_as_any_programs_output_does() {
+    let first = Machine::new(&[]);
+    first.build_from_nothing();
+    let bytes = first.read(first.export());
+    let export_to = |path: &str| first.run(&first.kiln().args(["cache", "export", path]));
+    assert!(export_to("/dev/stdout").stdout == bytes);
+
+    first.write("target", "old");
+    symlink("target", first.path("link")).unwrap();
+    export_to("link");
+    assert!(first.path("link").is_symlink() && first.read("target") == bytes);
+
+    let (second, pipe) = (Machine::new(&[]), first.path("pipe"));
+    first.run(&Line::new("mkfifo").arg(&pipe));
+    let mut importing = second.command(&second.kiln().args(["cache", "import"]).arg(&pipe)).spawn().unwrap();
+    export_to("pipe");
+    assert!(importing.wait().unwrap().success() && fs::metadata(pipe).unwrap().file_type().is_fifo());
+    second.build().assert_lowered(0);
+
+    let third = Machine::new(&[]);
+    let mut from_input = third.command(&third.kiln().args(["cache", "import", "/dev/stdin"]));
+    succeed(from_input.stdin(fs::File::open(first.path("target")).unwrap()));
+    third.build().assert_lowered(0);
+}
+
+#[test]
+fn a_full_disk_costs_an_export_nothing_that_the_cache_has() {
+    let first = Machine::new(&[]);
+    first.build_from_nothing();
+    let file = first.export();
+    let bytes = first.read(&file);
+
+    let empty = Machine::new(&[]);
+    let said = stdout(&empty.run(&empty.kiln().args(["cache", "export"]).arg(&file)));
+    assert!(said.contains("left as it was") && first.read(&file) == bytes, "{said}");
+
+    // The list of what the build uses can't be written.
+    let second = Machine::importing(&file);
+    fs::create_dir(second.kiln_dir().join("build.keys")).unwrap();
+    second.edit("3");
+    second.build().assert_lowered(1);
+    let third = Machine::importing(&second.export());
+    third.edit("3");
+    third.build().assert_lowered(0);
+}
+
+#[tokio::test]
+async fn a_released_client_still_finds_the_socket_and_names_the_file() {
+    let first = Machine::new(&[]);
+    first.build_from_nothing();
+    let second = Machine::new(&[]);
+    second.counter("/links");
+    let path = || Bytes::from(first.path("by path").into_os_string().into_encoded_bytes());
+    for (machine, kind) in [(&first, Kind::Export(path())), (&second, Kind::Import(path()))] {
+        let transport =
+            Transport::local(&RunFolder::open(&machine.kiln_dir().join("run")).unwrap()).await.unwrap();
+        let request = AdminRequest { kind: Some(kind), ..Default::default() };
+        assert!(transport.linker().administer(request).await.unwrap().get_ref().entries > 0);
+    }
+    second.build().assert_lowered(0);
 }

@@ -50,7 +50,7 @@ fn over_tls_each_token_does_only_what_its_role_allows() {
         with_role("link").administer(Administration::Clear).unwrap_err().to_string().contains("needs admin")
     );
     assert!(with_role("admin").administer(Administration::Clear).unwrap().removed_entries > 0);
-    let export = with_role("admin").administer(Administration::Export(home.path("export")));
+    let export = with_role("admin").export(&mut Vec::new());
     assert!(export.unwrap_err().to_string().contains("only on the daemon's own socket"));
 
     let untrusting = Connection::open(&config(&home, &[("KILN_SERVER", &url)]));

@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::{Duration, SystemTime};
 
-use kiln_connection::{Administration, Connection, LinkRecord};
+use kiln_connection::{Administration, Connection, Ending, LinkRecord};
 use kiln_harness::wait_until;
 use kiln_link::{LinkOutcome, Route};
 use kiln_reason::{Detours, GivenUp, Reason};
@@ -24,7 +24,7 @@ fn a_link_is_made_once_and_outlives_the_daemon() {
     let counters = farm.counters();
     assert_eq!((counters.jobs_run, counters.links_known, counters.bytes_received), (2, 1, sent));
 
-    assert!(Connection::stop_local(&farm.local()).unwrap());
+    assert_eq!(Connection::stop_local(&farm.local(), &|| ()).unwrap()[0].how, Ending::Exited);
     farm.restart(&[]);
     assert_eq!(program.link(&farm.local()), stock);
     assert_eq!((farm.counters().jobs_run, farm.counters().links_known), (2, 2));
@@ -161,7 +161,7 @@ fn history_and_counters_survive_a_restart() {
     };
     let records = [record("/a", Route::Whole, "asm"), record("/b", Route::Fallback, "disk")];
     records.iter().for_each(|record| Connection::open(&farm.local()).unwrap().record_link(record).unwrap());
-    Connection::stop_local(&farm.local()).unwrap();
+    Connection::stop_local(&farm.local(), &|| ()).unwrap();
     farm.restart(&[]);
 
     let connection = Connection::open(&farm.local()).unwrap();

@@ -206,7 +206,7 @@ fn a_dead_or_mute_server_is_an_error_that_names_it() {
     let open = || Connection::open(&config(&home, &[("KILN_SERVER", &url)])).err().unwrap();
     assert_eq!(open().to_string(), format!("cannot reach {url}: no answer"));
     drop(mute);
-    assert!(matches!(open(), ConnectionError::Unreachable { .. }));
+    assert!(open().to_string().starts_with(&format!("cannot reach {url}: Connection refused")));
 }
 
 #[test]

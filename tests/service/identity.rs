@@ -77,17 +77,17 @@ fn a_path_that_means_another_llvm_to_the_daemon_spoils_no_later_link() {
         .arg("env")
         .arg(format!("LD_LIBRARY_PATH={}", sandbox.path("lib").display()));
     let link = |seed| command_for(&sandbox, &kernels(&sandbox, &llvm(), seed), "out");
-    // It starts the daemon, outside the container.
+    // It starts the daemon, whose working folder is another.
     sandbox.run(&sandbox.kiln().arg("stats"));
 
-    let report = sandbox.reported(&link(0).after(container.clone()));
+    let report = sandbox.reported(&link(0).env("LD_LIBRARY_PATH", "/proc/self/cwd/inside"));
     assert_detour(&report, "whole", "mean other files to the daemon");
     assert!(sandbox.read("out") == kernels(&sandbox, &llvm(), 0).stock(&sandbox));
 
     assert_lowers_all_as_planned(&sandbox.reported(&link(1)));
     assert!(sandbox.read("out") == fresh_link(1));
 
-    // By now the daemon knows the same toolchain by paths of its own.
+    // A container has a daemon of its own, to which its paths mean the same.
     sandbox.reported(&link(0).after(container)).assert_route("split").assert_lowered(KERNELS);
     assert!(sandbox.read("out") == fresh_link(0));
 }

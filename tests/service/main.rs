@@ -10,4 +10,8 @@ mod hook;
 mod identity;
 mod on_demand;
 mod rig;
+mod scene;
+mod shared_home;
 mod status;
+mod terms;
+mod waiting;

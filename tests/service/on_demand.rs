@@ -13,7 +13,7 @@ use crate::hook::Gate;
 use crate::rig::{Program, command_for, config, device_link, files, llvm, send, source, wait_until_gone};
 
 fn stats(sandbox: &Sandbox) -> StatsReply {
-    Connection::open(&config(sandbox, &[])).unwrap().stats().unwrap()
+    Connection::open_to_ask(&config(sandbox, &[])).unwrap().stats().unwrap()
 }
 
 fn start(sandbox: &Sandbox, program: &Program, output: &str) -> Child {
@@ -53,7 +53,7 @@ fn it_serves_a_very_long_folder_and_exits_when_idle() {
 }
 
 #[test]
-fn it_exits_when_its_folder_is_deleted_and_restarts_for_other_settings() {
+fn it_takes_each_links_cache_size_and_exits_when_its_folder_is_deleted() {
     let sandbox = sandbox!();
     let link = command_for(&sandbox, &Program::small(&sandbox, &llvm(), 0), "out").env("KILN_EXACT", "1");
     sandbox.run(&link);

@@ -65,7 +65,7 @@ impl Linker for ThroughDaemon {
     fn link(&self, requests: &[kiln_bitcode::PreparedLink], output: &Path) -> Result<Vec<Bytes>, Error> {
         let session = Session::new(self.config.clone(), output);
         let result = link(&session, requests).unwrap_or_else(|error| {
-            if session.fall_back(Reason::KilnFailed { error: format!("{error:#}") }).failed() {
+            if session.fall_back(&error).failed() {
                 return Err(Error::Reported(1));
             }
             requests.iter().map(kiln_bitcode::PreparedLink::run_directly).collect()

@@ -1,11 +1,15 @@
 //! `kiln cache`.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use kiln_config::{Config, Size};
+use anyhow::{Context, Result, ensure};
+use kiln_config::Size;
 use kiln_connection::{Administration, Connection};
+use kiln_process::say;
 
+use super::export_file::ExportFile;
+use super::settings;
 use crate::text::{bytes, count};
 
 #[derive(clap::Subcommand)]
@@ -27,24 +31,53 @@ pub enum Action {
 }
 
 pub fn run(action: Action, on_server: bool) -> Result<String> {
-    let config = Config::load()?;
-    anyhow::ensure!(
+    let config = settings::load()?;
+    ensure!(
         !on_server || config.server.is_some(),
         "--server needs KILN_SERVER, or `server` in a config file"
     );
-    let connection = if on_server { Connection::open(&config) } else { Connection::open_local(&config) }?;
+    let connection = match action {
+        _ if on_server => Connection::open_to_ask(&config),
+        // It may have to fetch from this command's remote cache.
+        Action::Export { .. } => Connection::open_local(&config),
+        _ => Connection::open_local_to_ask(&config),
+    }?;
     let (request, kept, removed) = match action {
-        Action::Export { file } => (Administration::Export(file), "exported", "damaged and left out"),
-        Action::Import { file } => (Administration::Import(file), "imported", "damaged and left out"),
+        Action::Export { file } => {
+            return export(&connection, &file)
+                .with_context(|| format!("cannot export to {}", file.display()));
+        }
+        Action::Import { file } => {
+            let import = || anyhow::Ok(connection.import(File::open(&file)?)?);
+            let reply = import().with_context(|| format!("cannot import {}", file.display()))?;
+            return Ok(format!("{} imported\n", amount(reply.entries, reply.bytes)));
+        }
         Action::Verify => (Administration::Verify, "sound", "damaged and removed"),
         Action::Trim { size } => (Administration::Trim(size.map(|size| size.0)), "kept", "evicted"),
         Action::Clear => (Administration::Clear, "kept", "removed"),
     };
     let reply = connection.administer(request)?;
-    let amount = |entries, size| format!("{} ({})", count(entries, "entry", "entries"), bytes(size));
     let mut line = format!("{} {kept}", amount(reply.entries, reply.bytes));
     if reply.removed_entries > 0 {
         line = format!("{line}, {} {removed}", amount(reply.removed_entries, reply.removed_bytes));
     }
     Ok(line + "\n")
+}
+
+fn export(connection: &Connection, path: &Path) -> Result<String> {
+    let mut file = ExportFile::create(path)?;
+    let reply = connection.export(file.writer())?;
+    let line = format!("{} exported", amount(reply.entries, reply.bytes));
+    if let ExportFile::StandardOutput(_) = file {
+        say(line);
+        return Ok(String::new());
+    }
+    Ok(match file.finish(reply.entries)? {
+        true => line + "\n",
+        false => format!("the cache has nothing to export, so {} is left as it was\n", path.display()),
+    })
+}
+
+fn amount(entries: u64, size: u64) -> String {
+    format!("{} ({})", count(entries, "entry", "entries"), bytes(size))
 }

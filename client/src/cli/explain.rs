@@ -6,10 +6,10 @@ use std::fmt::{self, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use kiln_config::Config;
 use kiln_connection::{Connection, LinkRecord};
 use kiln_link::{Route, TargetReport, Timing, UnitReport};
 
+use super::settings;
 use crate::session::full_path;
 use crate::text::{self, count, duration, plain, symbol};
 
@@ -18,12 +18,12 @@ const SHOWN: usize = 10;
 const SLOWEST: usize = 5;
 
 pub fn run(output: Option<&Path>, all: bool) -> Result<String> {
-    let config = Config::load()?;
+    let config = settings::load()?;
     let output = output.map(|path| full_path(path).to_string_lossy().into_owned());
     let history = |connection: Result<Connection, _>| connection?.history(output.as_deref());
     // Links that could not reach the server were recorded on this machine.
-    let local = history(Connection::open_local(&config));
-    let records = match config.server.as_ref().map(|_| history(Connection::open(&config))) {
+    let local = history(Connection::open_local_to_ask(&config));
+    let records = match config.server.as_ref().map(|_| history(Connection::open_to_ask(&config))) {
         Some(Ok(remote)) => [local.ok().flatten(), remote],
         _ => [local?, None],
     };

@@ -4,8 +4,10 @@ mod bitcode;
 mod cache;
 mod doctor;
 mod explain;
+mod export_file;
 mod settings;
 mod stats;
+mod stop;
 mod wrap;
 
 use std::ffi::{OsStr, OsString};
@@ -15,8 +17,6 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, ValueHint};
-use kiln_config::Config;
-use kiln_connection::Connection;
 
 pub use bitcode::clamp_link;
 
@@ -101,7 +101,7 @@ enum Cli {
         #[arg(long, global = true)]
         server: bool,
     },
-    /// Stop this machine's daemon, once its uploads have ended
+    /// Stop this machine's daemon once its uploads have ended, or kill it if it is frozen
     Stop,
     /// Link bitcode or IR text from any compiler, for AMD or NVIDIA
     DeviceLink(Box<kiln_bitcode::device_link::Args>),
@@ -162,7 +162,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Cli::Stats { json, zero } => output = stats::run(json, zero)?.into(),
         Cli::Config => output = settings::show()?.into(),
         Cli::Cache { action, server } => output = cache::run(action, server)?.into(),
-        Cli::Stop => _ = Connection::stop_local(&Config::load()?)?,
+        Cli::Stop => output = stop::run()?.into(),
         Cli::Completions { shell } => {
             clap_complete::generate(shell, &mut Cli::command(), "kiln", &mut output)
         }

@@ -3,12 +3,18 @@
 use std::fmt::Write;
 
 use anyhow::Result;
-use kiln_config::{Config, DEFINITIONS};
+use kiln_config::{Config, ConfigError, DEFINITIONS};
+use kiln_process::say;
 
 use crate::text::plain;
 
+/// The settings, after a word on any that were ignored.
+pub fn load() -> Result<Config, ConfigError> {
+    Config::load().inspect(|config| config.warning.iter().for_each(|warning| say(plain(warning))))
+}
+
 pub fn show() -> Result<String> {
-    let config = Config::load()?;
+    let config = load()?;
     let settings = config.settings().into_iter().map(|setting| {
         let value = if setting.value.is_empty() { "(not set)" } else { &setting.value };
         (format!("{} = {}", setting.definition.key, plain(value)), setting.origin)

@@ -6,15 +6,15 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use anyhow::Result;
-use kiln_config::Config;
 use kiln_connection::{Administration, Connection, StatsReply};
 use kiln_link::Route;
 use serde_json::json;
 
+use super::settings;
 use crate::text::{self, bytes, count, duration, plain};
 
 pub fn run(as_json: bool, zero: bool) -> Result<String> {
-    let connection = Connection::open(&Config::load()?)?;
+    let connection = Connection::open_to_ask(&settings::load()?)?;
     if zero {
         connection.administer(Administration::ZeroStats)?;
     }

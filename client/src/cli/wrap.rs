@@ -1,6 +1,5 @@
 //! `kiln wrap`: runs a build with kiln before each of its compilers, and sums up its device links.
 
-use std::env;
 use std::process::ExitCode;
 
 use kiln_command::CommandLine;
@@ -14,9 +13,7 @@ pub fn run(build: CommandLine) -> ExitCode {
     let config = Config::load().ok();
     let (exit, entries) = match wrapped::run(&build, config.as_ref()) {
         Ok(ended) => ended,
-        Err(error)
-            if config.map_or(env::var_os("KILN_STRICT") == Some("1".into()), |config| config.strict) =>
-        {
+        Err(error) if config.map_or_else(Config::asks_for_strict, |config| config.strict) => {
             say(format_args!("error: {error:#} (KILN_STRICT forbids a build without kiln)"));
             return ExitCode::FAILURE;
         }

@@ -3,7 +3,7 @@
 use std::slice;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use kiln_command::LoadedLink;
 use kiln_connection::{Connection, LinkResult};
 use kiln_digest::KeyBuilder;
@@ -134,7 +134,7 @@ impl Session {
         self.connection
             .get_or_init(|| Connection::open(&self.config))
             .as_ref()
-            .map_err(|error| anyhow!("{error}"))
+            .map_err(|error| error.clone().into())
     }
 
     pub(super) fn device_link(&self, request: &LoadedLink, exact: bool) -> DeviceLink {

@@ -28,7 +28,7 @@ pub fn attempt(
         Ok(config) => Session::new(config, output),
         Err(error) => {
             let reason = Reason::BadSetting { error: error.to_string() };
-            let strict = env::var_os("KILN_STRICT").is_some_and(|value| value == "1");
+            let strict = Config::asks_for_strict();
             say(fallback_line(strict, &reason));
             report_without_settings(Route::Fallback, reason);
             return if strict { ExitCode::FAILURE } else { become_original(original) };
@@ -42,9 +42,7 @@ pub fn attempt(
             let exit = stock.filter(|_| !exit.failed()).map_or(exit, |stock| session.verify(stock));
             end(session, exit)
         }
-        Err(error) if session.fall_back(Reason::KilnFailed { error: format!("{error:#}") }).failed() => {
-            end(session, Exit::FAILURE)
-        }
+        Err(error) if session.fall_back(&error).failed() => end(session, Exit::FAILURE),
         Err(_) => run_original(session, original),
     }
 }

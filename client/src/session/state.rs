@@ -57,6 +57,9 @@ impl Session {
             config.budgets.clear();
         }
         let (outer, output) = Outer::get().map(|outer| (outer.folder, outer.output)).unzip();
+        if let Some(warning) = config.warning.as_ref().filter(|_| outer.is_none()) {
+            say(text::plain(warning));
+        }
         // Without the handler an interrupt still ends the link, only less tidily.
         let _ = process::clean_up_on_interrupt(own_output, kiln_connection::surrender_tokens);
         Self {
@@ -93,8 +96,11 @@ impl Session {
     }
 
     /// Records that kiln failed. A failure in return means that the settings forbid a fallback.
-    pub fn fall_back(&self, reason: Reason) -> Exit {
-        self.say_once("fallback", &fallback_line(self.config.strict, &reason));
+    pub fn fall_back(&self, error: &anyhow::Error) -> Exit {
+        let reason = Reason::KilnFailed { error: format!("{error:#}") };
+        if self.config.strict || !matches!(error.downcast_ref(), Some(ConnectionError::AsBefore(_))) {
+            self.say_once("fallback", &fallback_line(self.config.strict, &reason));
+        }
         self.account.borrow_mut().note_route(Route::Fallback, reason);
         if self.config.strict { Exit::FAILURE } else { Exit::SUCCESS }
     }
@@ -138,8 +144,8 @@ impl Session {
         if record.route != Route::Passthrough && env::var_os(OFF_THE_RECORD).is_none() {
             // The history serves `kiln explain` and `kiln stats`. No link fails for its sake.
             let connection = match self.connection.into_inner() {
-                Some(Err(_)) if self.config.server.is_some() => Connection::open_local(&self.config),
-                None if record.route == Route::Fallback => Connection::open_local(&self.config),
+                Some(Err(_)) if self.config.server.is_some() => Connection::open_local_to_ask(&self.config),
+                None if record.route == Route::Fallback => Connection::open_local_to_ask(&self.config),
                 connection => connection.unwrap_or_else(|| Connection::open(&self.config)),
             };
             let _ = connection.and_then(|connection| connection.record_link(&record));

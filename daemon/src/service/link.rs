@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::{join_all, try_join_all};
+use kiln_connection::Received;
 use kiln_digest::Digest;
 use kiln_job::{Cache, ExecuteError, Method};
 use kiln_link::{DeviceLink, LinkOutcome, Progress};
 use kiln_pipeline::PipelineError;
 use kiln_proto::v1::link_reply::Kind as Reply;
 use kiln_proto::v1::link_request::Kind as Request;
-use kiln_proto::{Assembler, chunks, decode_digest, v1};
+use kiln_proto::{Assembler, chunks, v1};
 use kiln_reason::{Detours, GivenUp, Reason};
 use kiln_toolchain::Toolchain;
 use tokio::sync::{mpsc, watch};
@@ -29,6 +30,8 @@ use crate::scheduler::{ClientHandle, Share};
 const NEWS_INTERVAL: Duration = Duration::from_millis(20);
 /// How long a client may stall while the daemon waits for what it must send.
 const STALL: Duration = Duration::from_secs(60);
+/// How often a client hears from a daemon that is waiting for its inputs.
+const REASSURANCE: Duration = Duration::from_secs(2);
 /// A link starts over when a blob turns out to be damaged or gone. What it had made is cached.
 const ATTEMPTS: u32 = 3;
 const MOST_TARGETS: usize = 256;
@@ -38,6 +41,7 @@ type Replies = mpsc::Sender<Result<v1::LinkReply, Status>>;
 pub fn start(
     daemon: Arc<Daemon>,
     caller: Caller,
+    arrivals: Received,
     requests: Streaming<v1::LinkRequest>,
 ) -> Result<ReceiverStream<Result<v1::LinkReply, Status>>, Status> {
     let most = daemon.options.max_links;
@@ -53,7 +57,9 @@ pub fn start(
             daemon: daemon.clone(),
             requests,
             replies: replies.clone(),
+            arrivals,
             received: 0,
+            read_only: false,
             toolchain_is_out_of_reach: false,
         };
         let end = tokio::select! {
@@ -77,7 +83,9 @@ struct Call {
     daemon: Arc<Daemon>,
     requests: Streaming<v1::LinkRequest>,
     replies: Replies,
+    arrivals: Received,
     received: u64,
+    read_only: bool,
     /// A local client has named its toolchain by paths that mean other files here.
     toolchain_is_out_of_reach: bool,
 }
@@ -87,15 +95,21 @@ impl Call {
         let Request::Start(start) = self.expect().await? else {
             return Err(Status::invalid_argument("a link must begin with its start"));
         };
+        self.read_only = start.read_only;
         let note = start.local.as_ref().map_or(Ok(None), |offer| self.accept_offer(offer, caller))?;
         let share = start.local.map(|offer| Share { jobs: offer.jobs as usize, slots: offer.slots as usize });
         let client = ClientHandle::connect(&self.daemon.scheduler, share);
         let links = self.decode(start.links, share.is_some())?;
 
+        self.daemon.build_log.catch_up();
         let mut attempt = 1;
         let (outcomes, code_objects) = loop {
             match self.attempt(&links, &client).await {
-                Err(status) if status.code() == Code::NotFound && attempt < ATTEMPTS => attempt += 1,
+                Err(status) if status.code() == Code::NotFound && attempt < ATTEMPTS => {
+                    // Another daemon may have evicted it before it heard of this link.
+                    self.daemon.store.publish().await;
+                    attempt += 1;
+                }
                 result => break result?,
             }
         };
@@ -109,15 +123,17 @@ impl Call {
         for chunk in code_objects.into_iter().flat_map(|(digest, bytes)| chunks(digest, bytes)) {
             self.send(Reply::Chunk(chunk)).await?;
         }
-        Ok(v1::LinkEnd::new(&outcomes, note))
+        let warning = self.daemon.remote.as_ref().and_then(|remote| remote.store().take_warning());
+        let notes: Vec<_> = [note, warning].into_iter().flatten().collect();
+        Ok(v1::LinkEnd::new(&outcomes, Some(notes.join("; ")).filter(|_| !notes.is_empty())))
     }
 
     /// Returns what the user should know.
     fn accept_offer(&mut self, offer: &v1::LocalOffer, caller: Caller) -> Result<Option<String>, Status> {
         let daemon = &self.daemon;
         caller.require_local("naming a toolchain's paths")?;
-        let ignored =
-            daemon.options.on_demand && decode_digest(&offer.settings)? != daemon.config.daemon_digest();
+        // No digest is this daemon's: it comes from another release, or from a successor.
+        let ignored = daemon.options.on_demand && !offer.settings.is_empty();
         if ignored && daemon.activity.calls() == 1 {
             tracing::info!("a client wants other settings");
             daemon.stopping.cancel();
@@ -126,6 +142,10 @@ impl Call {
         let toolchain: Toolchain = postcard::from_bytes(&offer.toolchain).map_err(|error| {
             Status::invalid_argument(format!("cannot read the toolchain's paths: {error}"))
         })?;
+        // Its settings may forbid writing to the remote cache.
+        self.read_only |= ignored;
+        daemon.take_cache_size(offer.cache_size);
+        daemon.first_work.cancel();
         // A client in a container may mean other files by these paths. An earlier offer then stands.
         let confirmed = Arc::new(toolchain).confirmed();
         self.toolchain_is_out_of_reach = confirmed.is_none();
@@ -165,7 +185,7 @@ impl Call {
         client: &ClientHandle,
     ) -> Result<(Vec<LinkOutcome>, HashMap<Digest, Bytes>), Status> {
         let daemon = self.daemon.clone();
-        let known = join_all(links.iter().map(|link| daemon.pipeline.known(link))).await;
+        let known = join_all(links.iter().map(|link| daemon.lane(self.read_only).pipeline.known(link))).await;
         daemon.counters.update(|totals| totals.links_known += known.iter().flatten().count() as u64);
         let unknown: Vec<_> =
             links.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|l| l.0).collect();
@@ -225,9 +245,12 @@ impl Call {
         let (mut tasks, mut watches) = (JoinSet::new(), Vec::new());
         for (index, &link) in links.iter().enumerate() {
             let (daemon, link, client) = (self.daemon.clone(), link.clone(), client.id.0);
+            let read_only = self.read_only;
             let (progress, watch) = watch::channel(Progress::default());
             watches.push(watch);
-            tasks.spawn(async move { (index, daemon.pipeline.link(&link, client, &progress).await) });
+            tasks.spawn(async move {
+                (index, daemon.lane(read_only).pipeline.link(&link, client, &progress).await)
+            });
         }
 
         let mut outcomes = vec![None; links.len()];
@@ -282,9 +305,17 @@ impl Call {
     }
 
     async fn expect(&mut self) -> Result<Request, Status> {
-        tokio::time::timeout(STALL, self.next())
-            .await
-            .map_err(|_| Status::deadline_exceeded("the client stalled"))?
+        let (arrivals, replies) = (self.arrivals.clone(), self.replies.clone());
+        let mut next = std::pin::pin!(arrivals.while_arriving(STALL, self.next()));
+        loop {
+            match tokio::time::timeout(REASSURANCE, &mut next).await {
+                Ok(request) => {
+                    return request.ok_or_else(|| Status::deadline_exceeded("the client stalled"))?;
+                }
+                // Its pings wait behind its inputs, which a proxy may have taken long ago.
+                Err(_) => drop(replies.try_send(Ok(v1::LinkReply { kind: Some(Reply::Demand(0)) }))),
+            }
+        }
     }
 
     async fn send(&mut self, reply: Reply) -> Result<(), Status> {

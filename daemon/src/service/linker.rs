@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use futures::stream::BoxStream;
+use kiln_proto::v1;
 use kiln_proto::v1::linker_server::Linker;
-use kiln_proto::{required, v1};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{Service, admin, link};
+use super::{Service, admin, cache_file, link, received};
 use crate::access::{Caller, Role};
 use crate::daemon::Daemon;
 
-/// The history is pruned after every so many links.
+/// The history is pruned after one link in so many, picked by the microsecond of its start.
 const PRUNE_EVERY: u64 = 64;
 
 #[tonic::async_trait]
@@ -23,7 +24,7 @@ impl Linker for Service {
         request: Request<Streaming<v1::LinkRequest>>,
     ) -> Result<Response<Self::LinkStream>, Status> {
         let caller = Caller::of(&request, Role::Link)?;
-        Ok(Response::new(link::start(self.0.clone(), caller, request.into_inner())?))
+        Ok(Response::new(link::start(self.0.clone(), caller, received(&request), request.into_inner())?))
     }
 
     async fn record(&self, request: Request<v1::LinkRecord>) -> Result<Response<v1::Empty>, Status> {
@@ -40,12 +41,9 @@ impl Linker for Service {
         self.0.counters.add_link(&record);
         self.0.changed.notify_one();
         let save = |daemon: Arc<Daemon>| {
+            let is_due = record.started.is_multiple_of(PRUNE_EVERY);
             daemon.history.add(record)?;
-            if daemon.counters.read().links.is_multiple_of(PRUNE_EVERY) {
-                daemon.history.prune()
-            } else {
-                Ok(())
-            }
+            if is_due { daemon.history.prune() } else { Ok(()) }
         };
         self.blocking(save)
             .await?
@@ -65,7 +63,7 @@ impl Linker for Service {
 
     async fn stats(&self, request: Request<v1::Empty>) -> Result<Response<v1::StatsReply>, Status> {
         Caller::of(&request, Role::Read)?;
-        Ok(Response::new(self.0.stats()))
+        Ok(Response::new(self.0.stats().await))
     }
 
     async fn administer(
@@ -78,9 +76,22 @@ impl Linker for Service {
             Caller::of(&request, Role::Admin)?;
         }
         let _busy = self.0.activity.begin();
-        admin::perform(&self.0, caller, required(request.into_inner().kind, "command")?)
-            .await
-            .map(Response::new)
+        admin::perform(&self.0, caller, request.into_inner()).await.map(Response::new)
+    }
+
+    type ExportStream = BoxStream<'static, Result<v1::ExportReply, Status>>;
+
+    async fn export(&self, request: Request<v1::Empty>) -> Result<Response<Self::ExportStream>, Status> {
+        Caller::of(&request, Role::Admin)?.require_local("export")?;
+        Ok(Response::new(cache_file::export(self.0.clone())))
+    }
+
+    async fn import(
+        &self,
+        request: Request<Streaming<v1::ImportRequest>>,
+    ) -> Result<Response<v1::AdminReply>, Status> {
+        Caller::of(&request, Role::Admin)?.require_local("import")?;
+        cache_file::import(&self.0, request.into_inner()).await.map(Response::new)
     }
 }
 

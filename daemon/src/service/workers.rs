@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
+use kiln_connection::Received;
 use kiln_proto::v1::order::Kind as Order;
 use kiln_proto::v1::worker_message::Kind as Message;
 use kiln_proto::v1::workers_server::Workers;
 use kiln_proto::{micros, required, v1};
 use tonic::{Request, Response, Status, Streaming};
 
-use super::Service;
+use super::{Service, received};
 use crate::access::{Caller, Role};
 use crate::scheduler::WorkerHandle;
 
@@ -18,15 +19,23 @@ const HEARTBEATS_PER_LEASE: u32 = 5;
 /// The local worker's death is seen at once, so its silence only means a machine under load.
 const LOCAL_LEASE: Duration = Duration::from_secs(120);
 
-type Messages = Streaming<v1::WorkerMessage>;
+struct Messages {
+    /// A heartbeat may wait behind a large result.
+    received: Received,
+    stream: Streaming<v1::WorkerMessage>,
+}
 
 #[tonic::async_trait]
 impl Workers for Service {
     type WorkStream = BoxStream<'static, Result<v1::Order, Status>>;
 
-    async fn work(&self, request: Request<Messages>) -> Result<Response<Self::WorkStream>, Status> {
+    async fn work(
+        &self,
+        request: Request<Streaming<v1::WorkerMessage>>,
+    ) -> Result<Response<Self::WorkStream>, Status> {
         let caller = Caller::of(&request, Role::Worker)?;
-        let (mut messages, lease) = (request.into_inner(), self.0.options.lease);
+        let mut messages = Messages { received: received(&request), stream: request.into_inner() };
+        let lease = self.0.options.lease;
         let Some(Message::Hello(hello)) = next(&mut messages, lease).await? else {
             return Err(Status::invalid_argument("a worker must begin with its hello"));
         };
@@ -65,7 +74,7 @@ async fn listen(
 }
 
 async fn next(messages: &mut Messages, lease: Duration) -> Result<Option<Message>, Status> {
-    let message = tokio::time::timeout(lease, messages.message()).await;
-    let message = message.map_err(|_| Status::deadline_exceeded("its lease ran out"))??;
+    let message = messages.received.while_arriving(lease, messages.stream.message()).await;
+    let message = message.ok_or_else(|| Status::deadline_exceeded("its lease ran out"))??;
     Ok(message.ok_or_else(|| Status::cancelled("it hung up"))?.kind)
 }

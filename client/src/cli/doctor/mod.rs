@@ -13,10 +13,11 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use kiln_config::Config;
+use kiln_config::{Config, without_secrets};
 use kiln_connection::{Administration, Connection, StatsReply, sibling_program};
 
 use self::findings::Findings;
+use super::settings;
 use crate::text::{bytes, count};
 
 /// With less than this free, links soon fall back.
@@ -24,7 +25,7 @@ const LEAST_FREE: u64 = 256 << 20;
 
 pub fn run(compiler: Option<&OsStr>) -> ExitCode {
     let mut findings = Findings::default();
-    match Config::load() {
+    match settings::load() {
         Ok(config) => examine(&mut findings, &config, compiler),
         Err(error) => findings.fault("settings", error.into(), "correct or remove that setting"),
     }
@@ -42,9 +43,13 @@ fn examine(findings: &mut Findings, config: &Config, compiler: Option<&OsStr>) {
     findings.check("daemon", stats.map(|stats| daemon(&stats)), &remedy);
 
     if let Some(url) = &config.server {
-        let stats = Connection::open(config).and_then(|server| server.stats());
+        let stats = Connection::open_to_ask(config).and_then(|server| server.stats());
         let remedy = "check KILN_SERVER, KILN_TOKEN and KILN_CA, and that kilnd listens there";
-        findings.check("server", stats.map(|stats| server(url, &stats)).map_err(Into::into), remedy);
+        findings.check(
+            "server",
+            stats.map(|stats| server(&without_secrets(url), &stats)).map_err(Into::into),
+            remedy,
+        );
     }
     let services = [
         ("remote cache", &config.remote_url, Administration::CheckRemote, "KILN_REMOTE"),
@@ -52,9 +57,7 @@ fn examine(findings: &mut Findings, config: &Config, compiler: Option<&OsStr>) {
     ];
     for (topic, address, check, variable) in services {
         if let (Some(_), Ok(local)) = (address, &local) {
-            let remedy = format!(
-                "check {variable} and its credentials, then run `kiln stop` so that the daemon reads them again"
-            );
+            let remedy = format!("check {variable} and its credentials");
             findings.check(
                 topic,
                 local.administer(check).map(|_| "answers".to_owned()).map_err(Into::into),

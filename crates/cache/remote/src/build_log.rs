@@ -2,10 +2,12 @@
 //!
 //! An import or an export ends a build, and the next link begins another. Until then the finished
 //! build stands, so exporting twice gives the same file, and a CI run that links nothing passes on
-//! what it imported. The keys are kept in files, since the daemon may exit between a build's links.
+//! what it imported. The keys are kept in files, since the daemon may exit between a build's links,
+//! and several daemons may serve it.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -15,7 +17,6 @@ use indexmap::IndexSet;
 use kiln_digest::Digest;
 use kiln_job::{Cache, CacheError, Record};
 
-use crate::export::{self, Transfer, TransferError};
 use crate::keys::keys_in;
 
 /// Where nothing is ever exported a build never ends, so past this its older half is forgotten.
@@ -25,7 +26,15 @@ pub struct BuildLog {
     cache: Arc<dyn Cache>,
     current_path: PathBuf,
     finished_path: PathBuf,
-    current: Mutex<Option<Build>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    current: Option<Build>,
+    /// What a full disk kept out of the current build's file, and out of the finished one's.
+    unwritten: IndexSet<Digest>,
+    finished: Option<IndexSet<Digest>>,
 }
 
 struct Build {
@@ -40,46 +49,48 @@ impl BuildLog {
             cache,
             current_path: folder.join("build.keys"),
             finished_path: folder.join("finished-build.keys"),
-            current: Mutex::new(None),
+            state: Mutex::default(),
         }
     }
 
-    /// `path` must be absolute.
-    pub async fn export(&self, path: &Path) -> Result<Transfer, TransferError> {
-        let export = async {
-            self.finish()?;
-            export::write(&*self.cache, read_keys(&self.finished_path)?, path).await
-        };
-        export.await.map_err(|cause| TransferError { verb: "export to", path: path.into(), cause })
-    }
-
-    pub async fn import(&self, path: &Path) -> Result<Transfer, TransferError> {
-        let import = async {
-            let (transfer, keys) = export::read(&*self.cache, path).await?;
-            self.finish()?;
-            write_keys(&self.finished_path, &keys)?;
-            Ok(transfer)
-        };
-        import.await.map_err(|cause| TransferError { verb: "import", path: path.into(), cause })
-    }
-
-    fn finish(&self) -> io::Result<()> {
-        let mut current = self.current();
-        *current = None;
-        if self.current_path.exists() {
-            fs::rename(&self.current_path, &self.finished_path)?;
+    /// Returns the keys of the build that has ended last.
+    pub fn end_build(&self) -> IndexSet<Digest> {
+        let mut state = self.state();
+        let mut keys = read_keys(&self.current_path);
+        keys.append(&mut state.unwritten);
+        if keys.is_empty() {
+            return state.finished.clone().unwrap_or_else(|| read_keys(&self.finished_path));
         }
-        Ok(())
+        self.finish(&mut state, keys.clone());
+        keys
+    }
+
+    /// Ends the build, and lets what was imported stand for it.
+    pub fn adopt(&self, keys: IndexSet<Digest>) {
+        self.finish(&mut self.state(), keys);
+    }
+
+    /// To be called as a link starts, since another daemon may have ended the build.
+    pub fn catch_up(&self) {
+        let inode = |file: io::Result<Metadata>| file.map(|file| file.ino()).ok();
+        let named = inode(fs::metadata(&self.current_path));
+        self.state().current.take_if(|build| named.is_none() || inode(build.file.metadata()) != named);
+    }
+
+    fn finish(&self, state: &mut State, keys: IndexSet<Digest>) {
+        fs::remove_file(&self.current_path).ok();
+        let finished = write_keys(&self.finished_path, &keys).is_err().then_some(keys);
+        *state = State { finished, ..State::default() };
     }
 
     fn note(&self, key: Digest) {
-        if let Err(error) = self.append(key) {
-            tracing::debug!(%error, "the next export will lack a record");
+        let mut state = self.state();
+        if self.append(&mut state.current, key).is_err() && state.unwritten.len() < MOST_KEYS {
+            state.unwritten.insert(key);
         }
     }
 
-    fn append(&self, key: Digest) -> io::Result<()> {
-        let mut current = self.current();
+    fn append(&self, current: &mut Option<Build>, key: Digest) -> io::Result<()> {
         let mut build = match current.take() {
             Some(build) if build.keys.len() < MOST_KEYS => build,
             _ => self.resume()?,
@@ -92,28 +103,29 @@ impl BuildLog {
     }
 
     fn resume(&self) -> io::Result<Build> {
-        let mut keys = read_keys(&self.current_path)?;
-        if keys.len() >= MOST_KEYS {
-            keys = keys.split_off(MOST_KEYS / 2);
+        let mut keys = read_keys(&self.current_path);
+        let size = fs::metadata(&self.current_path).map_or(0, |file| file.len() as usize);
+        // A full disk may have left part of a key, and several daemons write some keys twice.
+        if !size.is_multiple_of(size_of::<Digest>()) || size / size_of::<Digest>() >= MOST_KEYS {
+            keys = keys.split_off(keys.len().saturating_sub(MOST_KEYS / 2));
             write_keys(&self.current_path, &keys)?;
         }
-        let file = File::options().create(true).append(true).open(&self.current_path)?;
-        // A full disk may have left part of a key.
-        file.set_len((keys.len() * size_of::<Digest>()) as u64)?;
-        Ok(Build { keys, file })
+        Ok(Build { keys, file: File::options().create(true).append(true).open(&self.current_path)? })
     }
 
-    fn current(&self) -> MutexGuard<'_, Option<Build>> {
-        self.current.lock().unwrap_or_else(PoisonError::into_inner)
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn read_keys(path: &Path) -> io::Result<IndexSet<Digest>> {
-    Ok(if path.exists() { keys_in(&fs::read(path)?).collect() } else { IndexSet::new() })
+fn read_keys(path: &Path) -> IndexSet<Digest> {
+    keys_in(&fs::read(path).unwrap_or_default()).collect()
 }
 
-fn write_keys<'a>(path: &Path, keys: impl IntoIterator<Item = &'a Digest>) -> io::Result<()> {
-    fs::write(path, keys.into_iter().flat_map(|key| *key.as_bytes()).collect::<Vec<u8>>())
+fn write_keys(path: &Path, keys: &IndexSet<Digest>) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    file.write_all(&keys.iter().flat_map(|key| *key.as_bytes()).collect::<Vec<u8>>())?;
+    Ok(file.persist(path).map(drop)?)
 }
 
 #[async_trait]

@@ -2,15 +2,12 @@
 //! length of zero. Numbers are little-endian.
 
 use std::io;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 use kiln_digest::Digest;
 use kiln_job::Cache;
 use serde::{Deserialize, Serialize};
-use tokio::fs::File;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, BufWriter};
 
 use crate::entry::{self, Entry, FORMAT_VERSION};
 use crate::keys::parts_of;
@@ -24,48 +21,49 @@ pub struct Transfer {
     pub bytes: u64,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("cannot {verb} {}: {cause}", path.display())]
-pub struct TransferError {
-    pub(crate) verb: &'static str,
-    pub(crate) path: PathBuf,
-    pub(crate) cause: io::Error,
+impl Transfer {
+    const EMPTY: Self =
+        Self { records: 0, bytes: (MAGIC.len() + size_of::<u32>() + size_of::<u64>()) as u64 };
+
+    fn count(&mut self, packed: &[u8]) {
+        self.records += 1;
+        self.bytes += (size_of::<u64>() + packed.len()) as u64;
+    }
 }
 
-/// The file appears whole or not at all. Records that have been evicted are left out.
-pub async fn write(cache: &dyn Cache, mut keys: IndexSet<Digest>, path: &Path) -> io::Result<Transfer> {
+/// Records that have been evicted are left out.
+pub async fn export(
+    cache: &dyn Cache,
+    mut keys: IndexSet<Digest>,
+    file: impl AsyncWrite + Unpin,
+) -> io::Result<Transfer> {
     for key in keys.clone() {
         keys.extend(parts_of(cache, key).await);
     }
     keys.sort_unstable();
 
-    let folder = path.parent().unwrap_or(path);
-    tokio::fs::create_dir_all(folder).await?;
-    let (file, staged) = tempfile::Builder::new()
-        .permissions(PermissionsExt::from_mode(0o666))
-        .tempfile_in(folder)?
-        .into_parts();
-    let mut file = BufWriter::new(File::from_std(file));
+    let (mut file, mut transfer) = (BufWriter::new(file), Transfer::EMPTY);
     file.write_all(MAGIC).await?;
     file.write_u32_le(FORMAT_VERSION).await?;
-    let mut records = 0;
     for key in keys {
         let Some(record) = cache.record(key).await else { continue };
         let Ok(entry) = Entry::gather(cache, key, record).await else { continue };
         let packed = entry.pack().await?;
         file.write_u64_le(packed.len() as u64).await?;
         file.write_all(&packed).await?;
-        records += 1;
+        transfer.count(&packed);
     }
     file.write_u64_le(0).await?;
     file.flush().await?;
-    staged.persist(path)?;
-    Ok(Transfer { records, bytes: file.get_ref().metadata().await?.len() })
+    Ok(transfer)
 }
 
 /// Returns the file's keys too. Each entry is checked, so those before a damaged one are kept.
-pub async fn read(cache: &dyn Cache, path: &Path) -> io::Result<(Transfer, Vec<Digest>)> {
-    let mut file = BufReader::new(File::open(path).await?);
+pub async fn import(
+    cache: &dyn Cache,
+    file: impl AsyncRead + Unpin,
+) -> io::Result<(Transfer, IndexSet<Digest>)> {
+    let mut file = BufReader::new(file);
     let mut magic = Vec::new();
     (&mut file).take(MAGIC.len() as u64).read_to_end(&mut magic).await?;
     if magic != MAGIC {
@@ -75,16 +73,17 @@ pub async fn read(cache: &dyn Cache, path: &Path) -> io::Result<(Transfer, Vec<D
     if version != FORMAT_VERSION {
         return Err(io::Error::other(format!("it has format {version}; this kiln reads {FORMAT_VERSION}")));
     }
-    let mut keys = Vec::new();
+    let (mut transfer, mut keys) = (Transfer::EMPTY, IndexSet::new());
     while let Some(packed) = next_entry(&mut file).await.map_err(name_truncation)? {
+        transfer.count(&packed);
         let entry = Entry::unpack(packed).await?;
-        keys.push(entry.key);
+        keys.insert(entry.key);
         entry.store(cache).await.map_err(io::Error::other)?;
     }
-    Ok((Transfer { records: keys.len() as u64, bytes: file.get_ref().metadata().await?.len() }, keys))
+    Ok((transfer, keys))
 }
 
-async fn next_entry(file: &mut BufReader<File>) -> io::Result<Option<Vec<u8>>> {
+async fn next_entry(file: &mut (impl AsyncRead + Unpin)) -> io::Result<Option<Vec<u8>>> {
     let length = file.read_u64_le().await?;
     if length > entry::MAX_SIZE as u64 {
         return Err(entry::too_large());

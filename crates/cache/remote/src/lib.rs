@@ -20,6 +20,6 @@ mod store;
 
 pub use build_log::BuildLog;
 pub use cache::RemoteCache;
-pub use export::{Transfer, TransferError};
+pub use export::{Transfer, export, import};
 pub use location::{RemoteSettings, SettingsError};
 pub use store::{RemoteCounters, RemoteStore};

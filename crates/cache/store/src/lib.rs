@@ -1,44 +1,47 @@
-//! The cache on disk: blobs as files named by their digest, and a sled index for the rest.
+//! The cache on disk: a file for each blob, record and hint. Any number of processes, on any number
+//! of hosts, may have it open at once.
 //!
 //! # Invariants
 //!
-//! - Nothing here is trusted to be intact. A blob is checked against its digest before it is used, a
-//!   record counts only while all its blobs do, and an index that can't be read is started afresh.
-//!   Damage therefore costs time and never a wrong result, and no write needs to be synced.
+//! - Nothing here is trusted to be intact. Every file is checked before it is used, and a record counts
+//!   only while all its blobs do. Damage therefore costs time and never a wrong result, and no write
+//!   needs to be synced.
+//! - It needs only an atomic rename and link of its file system, and waits for no lock.
 //! - The first usable record under a key wins.
-//! - Nothing that has been used during a [`Hold`] is evicted before it ends.
+//! - Nothing that has been used during a [`Hold`] is evicted by this process before it ends, nor by
+//!   another once it has been [published](Store::publish).
 
-mod blobs;
 mod contents;
 mod eviction;
-mod index;
+mod files;
+mod neighbours;
+mod released;
 mod uses;
 
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use kiln_digest::Digest;
 use kiln_job::{Cache, CacheError, Record};
 
-use crate::contents::{Contents, decode};
+use crate::contents::Contents;
 pub use crate::eviction::Tally;
-use crate::index::Item;
+use crate::files::Item;
+use crate::released::ReleasedIndex;
 
-/// Each format has its own folder, so that two versions of kiln never read each other's.
-const FORMAT_FOLDER: &str = "v1";
+/// How long a caller waits for the files to be counted, before it gets the last known size.
+const COUNTING: Duration = Duration::from_secs(2);
 
-/// One process at a time may have it open.
 #[derive(Clone)]
 pub struct Store(Arc<Contents>);
 
 /// While it lives, nothing that has been used since it was taken is evicted.
 pub struct Hold {
     store: Store,
-    since: u64,
+    since: SystemTime,
 }
 
 impl Drop for Hold {
@@ -48,16 +51,26 @@ impl Drop for Hold {
 }
 
 impl Store {
-    pub fn open(folder: &Path, limit: u64) -> io::Result<Self> {
-        Ok(Self(Arc::new(Contents::open(&folder.join(FORMAT_FOLDER), limit)?)))
+    /// Folders are made as they are needed, and again if someone deletes them.
+    pub fn open(folder: &Path) -> Self {
+        Self(Arc::new(Contents::open(folder)))
     }
 
-    pub fn size(&self) -> u64 {
-        self.0.size.load(Ordering::Relaxed)
+    /// Whether release 0.1 has left records there. They can be migrated once its daemon has gone.
+    pub fn needs_migration(folder: &Path) -> bool {
+        ReleasedIndex::folder(folder).exists()
     }
 
-    pub fn limit(&self) -> u64 {
-        self.0.limit
+    /// With what other processes have added. The files are counted if nobody has lately.
+    pub async fn size(&self) -> u64 {
+        let size = |contents: &Contents| {
+            if !contents.share_size().unwrap_or(true) {
+                contents.maintain(u64::MAX).ok();
+            }
+            contents.size()
+        };
+        let counted = tokio::time::timeout(COUNTING, self.blocking(size)).await;
+        counted.ok().and_then(Result::ok).unwrap_or_else(|| self.0.size())
     }
 
     pub fn hold(&self) -> Hold {
@@ -65,20 +78,25 @@ impl Store {
     }
 
     /// Those of the blobs that are absent or damaged.
-    pub async fn missing(&self, mut digests: Vec<Digest>) -> Vec<Digest> {
-        digests.retain(|&digest| !self.0.seen_intact(digest));
-        if digests.is_empty() {
-            return digests;
-        }
-        let doubtful = digests.clone();
-        let read =
-            move |contents: &Contents| doubtful.into_iter().filter(|&d| contents.read(d).is_none()).collect();
-        self.blocking(read).await.unwrap_or(digests)
+    pub async fn missing(&self, digests: Vec<Digest>) -> Vec<Digest> {
+        let all = digests.clone();
+        let missing =
+            move |contents: &Contents| all.into_iter().filter(|&blob| !contents.has_blob(blob)).collect();
+        self.blocking(missing).await.unwrap_or(digests)
     }
 
-    /// Keeps the store within its limit, and makes what it has learnt survive a kill.
-    pub async fn maintain(&self) -> Result<(), CacheError> {
-        self.blocking(Contents::maintain).await?.map_err(failed)
+    /// Tells other processes of this one's holds, uses and writes.
+    pub async fn publish(&self) {
+        let publish = |contents: &Contents| {
+            contents.publish();
+            contents.share_size().ok();
+        };
+        self.blocking(publish).await.ok();
+    }
+
+    /// Publishes, and keeps the store within `limit`.
+    pub async fn maintain(&self, limit: u64) -> Result<(), CacheError> {
+        self.blocking(move |contents| contents.maintain(limit)).await?.map_err(failed)
     }
 
     /// Evicts what was used longest ago until no more than `size` bytes are left.
@@ -91,13 +109,6 @@ impl Store {
         self.blocking(Contents::verify).await?.map_err(failed)
     }
 
-    /// Saves the next process from counting the files.
-    pub async fn close(&self) -> Result<(), CacheError> {
-        self.blocking(|contents| contents.maintain().and_then(|()| contents.save_size()))
-            .await?
-            .map_err(failed)
-    }
-
     async fn blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Contents) -> T + Send + 'static,
@@ -105,52 +116,33 @@ impl Store {
         let contents = self.0.clone();
         tokio::task::spawn_blocking(move || work(&contents)).await.map_err(failed)
     }
-
-    async fn usable(&self, key: Digest, stored: &[u8]) -> Option<Record> {
-        let record = decode(stored)?;
-        self.0.uses().touch(Item::Record(key));
-        self.missing(record.blobs.clone()).await.is_empty().then_some(record)
-    }
 }
 
 #[async_trait]
 impl Cache for Store {
     async fn blob(&self, digest: Digest) -> Result<Bytes, CacheError> {
-        self.blocking(move |contents| contents.read(digest)).await?.ok_or(CacheError::Missing(digest))
+        self.blocking(move |contents| contents.blob(digest)).await?.ok_or(CacheError::Missing(digest))
     }
 
     async fn put_blob(&self, bytes: Bytes) -> Result<Digest, CacheError> {
-        self.blocking(move |contents| contents.write(&bytes)).await?.map_err(failed)
+        self.blocking(move |contents| contents.put_blob(&bytes)).await?.map_err(failed)
     }
 
     async fn record(&self, key: Digest) -> Option<Record> {
-        self.usable(key, &self.0.index.get(Item::Record(key))?).await
+        self.blocking(move |contents| contents.record(key)).await.ok()?
     }
 
     async fn put_record(&self, key: Digest, record: Record) -> Result<Record, CacheError> {
-        let encoded = postcard::to_stdvec(&(&record.blobs, &record.data)).map_err(failed)?;
-        self.0.uses().touch(Item::Record(key));
-        let mut unusable = None;
-        // An index that fails costs a later link time, and need not cost this one its result.
-        while let Ok(Err(earlier)) = self.0.index.swap(Item::Record(key), unusable, &encoded) {
-            if let Some(earlier) = &earlier
-                && let Some(winner) = self.usable(key, earlier).await
-            {
-                return Ok(winner);
-            }
-            unusable = earlier;
-        }
-        self.0.size.fetch_add(encoded.len() as u64, Ordering::Relaxed);
-        Ok(record)
+        self.blocking(move |contents| contents.put_record(key, record)).await?.map_err(failed)
     }
 
     async fn hint(&self, key: Digest) -> Option<Bytes> {
-        self.0.index.get(Item::Hint(key)).map(Bytes::from_owner)
+        self.blocking(move |contents| contents.value(Item::Hint(key))).await.ok()?
     }
 
     async fn put_hint(&self, key: Digest, hint: Bytes) {
-        self.0.uses().touch(Item::Hint(key));
-        self.0.index.put(Item::Hint(key), &hint);
+        // Its loss does no harm.
+        self.blocking(move |contents| contents.files.write(Item::Hint(key), &hint)).await.ok();
     }
 }
 

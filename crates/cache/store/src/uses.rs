@@ -2,27 +2,23 @@
 //! item before it relies on it, and nothing touched since the oldest hold began may be evicted.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use kiln_digest::Digest;
+use crate::files::{Item, Stamp};
 
-use crate::blobs::Stamp;
-use crate::index::Item;
-
-/// Past this many, the items that no link holds are left to the index.
+/// Past this many, the items that no link holds are forgotten.
 const MOST_REMEMBERED: usize = 200_000;
 
 #[derive(Default)]
 pub struct Uses {
-    clock: u64,
+    clock: Option<SystemTime>,
     items: HashMap<Item, Use>,
     unsaved: HashSet<Item>,
-    holds: BTreeSet<u64>,
+    holds: BTreeSet<SystemTime>,
 }
 
-#[derive(Default)]
 struct Use {
-    time: u64,
+    time: SystemTime,
     /// A blob's file as it was when its bytes were last checked.
     checked: Option<Stamp>,
 }
@@ -32,26 +28,33 @@ impl Uses {
     pub fn touch(&mut self, item: Item) -> Option<Stamp> {
         let time = self.tick();
         self.unsaved.insert(item);
-        let entry = self.items.entry(item).or_default();
+        let entry = self.items.entry(item).or_insert(Use { time, checked: None });
         entry.time = time;
         entry.checked
     }
 
-    pub fn checked(&mut self, digest: Digest, stamp: Stamp) {
-        self.items.entry(Item::Blob(digest)).or_default().checked = Some(stamp);
+    pub fn checked(&mut self, item: Item, stamp: Stamp) {
+        self.items.entry(item).and_modify(|entry| entry.checked = Some(stamp));
     }
 
-    pub fn hold(&mut self) -> u64 {
+    /// A file that was intact still is when only its time has been set.
+    pub fn restamp(&mut self, item: Item, [before, after]: [Stamp; 2]) {
+        if let Some(entry) = self.items.get_mut(&item).filter(|entry| entry.checked == Some(before)) {
+            entry.checked = Some(after);
+        }
+    }
+
+    pub fn hold(&mut self) -> SystemTime {
         let since = self.tick();
         self.holds.insert(since);
         since
     }
 
-    pub fn release(&mut self, since: u64) {
+    pub fn release(&mut self, since: SystemTime) {
         self.holds.remove(&since);
     }
 
-    pub fn oldest_hold(&self) -> Option<u64> {
+    pub fn oldest_hold(&self) -> Option<SystemTime> {
         self.holds.first().copied()
     }
 
@@ -64,20 +67,19 @@ impl Uses {
         self.unsaved.remove(&item);
     }
 
-    pub fn take_unsaved(&mut self) -> Vec<(Item, u64)> {
+    pub fn take_unsaved(&mut self) -> Vec<(Item, SystemTime)> {
         let unsaved =
             self.unsaved.drain().filter_map(|item| Some((item, self.items.get(&item)?.time))).collect();
         if self.items.len() > MOST_REMEMBERED {
-            let since = self.oldest_hold().unwrap_or(u64::MAX);
-            self.items.retain(|_, used| used.time > since);
+            let since = self.oldest_hold();
+            self.items.retain(|_, used| since.is_some_and(|since| used.time > since));
         }
         unsaved
     }
 
-    /// Microseconds since the epoch, never the same twice and never backwards.
-    fn tick(&mut self) -> u64 {
-        let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_micros() as u64);
-        self.clock = now.max(self.clock + 1);
-        self.clock
+    /// Never the same twice, and never backwards.
+    fn tick(&mut self) -> SystemTime {
+        let now = SystemTime::now();
+        *self.clock.insert(self.clock.map_or(now, |last| now.max(last + Duration::from_micros(1))))
     }
 }

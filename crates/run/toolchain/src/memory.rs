@@ -90,9 +90,10 @@ impl Memory {
         }
     }
 
-    /// Another version of kiln may mean something else by the same key.
+    /// Another version of kiln may mean something else by the same key, and another host has other files.
     fn path(&self, key: Digest) -> Option<PathBuf> {
-        let name = KeyBuilder::new("memory").text(env!("CARGO_PKG_VERSION")).digest(key).finish();
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let name = KeyBuilder::new("memory").text(env!("CARGO_PKG_VERSION")).text(&host).digest(key).finish();
         Some(self.folder.as_ref()?.join(name.to_string()))
     }
 }

@@ -6,14 +6,17 @@
 //! - A project's file arrives with a checkout, so it is trusted less than the user: it can't name a
 //!   path, a credential or anything that the daemon shares between projects, and a server that it names
 //!   gets the user's token only if the user names the same one.
+//! - Another user's project file names no server, unless the user trusts its folder.
 //! - An unknown key or a bad value is an error that names its origin.
 //! - Secrets are masked wherever settings are shown.
 
+mod address;
 mod budget;
 mod file;
 mod load;
 mod origin;
 mod pattern;
+mod trust;
 mod value;
 
 use std::num::NonZeroUsize;
@@ -24,12 +27,13 @@ use std::time::Duration;
 use kiln_digest::{Digest, KeyBuilder};
 use kiln_job::Method;
 
+pub use crate::address::without_secrets;
 pub use crate::budget::Budget;
 pub use crate::load::PROJECT_FILE;
 pub use crate::origin::{ConfigError, Origin};
 pub use crate::pattern::{KernelPattern, KernelPatterns};
 use crate::value::Value;
-pub use crate::value::{Pairs, Secret, Size, Words};
+pub use crate::value::{Folders, Pairs, Secret, Size, Words};
 
 const TEN_MINUTES: Duration = Duration::from_secs(600);
 
@@ -61,6 +65,8 @@ macro_rules! settings {
             $(#[doc = $help] pub $key: $type,)*
             /// The user's budgets, then the project's.
             pub budgets: Vec<(Budget, Origin)>,
+            /// For the user, about a setting that was ignored.
+            pub warning: Option<String>,
             origins: Vec<Origin>,
         }
 
@@ -74,7 +80,7 @@ macro_rules! settings {
         impl Config {
             fn defaults() -> Self {
                 let origins = vec![Origin::Default; DEFINITIONS.len()];
-                Self { $($key: $default,)* budgets: Vec::new(), origins }
+                Self { $($key: $default,)* budgets: Vec::new(), warning: None, origins }
             }
 
             fn fields(&mut self) -> Vec<&mut dyn Value> {
@@ -87,7 +93,7 @@ macro_rules! settings {
 }
 
 settings! {
-    /// The folder for the cache, the socket and the logs
+    /// The folder for the cache, the history and the log
     user dir: PathBuf = PathBuf::new(), "KILN_DIR";
     /// How many jobs run at once on this machine
     project jobs: NonZeroUsize = thread::available_parallelism().unwrap_or(NonZeroUsize::MIN), "KILN_JOBS";
@@ -115,6 +121,8 @@ settings! {
     user repro: Option<PathBuf> = None, "KILN_REPRO";
     /// The farm to link on: https://HOST:PORT, or http://HOST:PORT without TLS
     project server: Option<String> = None, "KILN_SERVER";
+    /// Folders in which another user's kiln.toml may name a server: a list, or paths separated by colons
+    user trusted_folders: Folders = Folders::default(), "KILN_TRUSTED_FOLDERS";
     /// The token for the farm
     user token: Option<Secret> = None, "KILN_TOKEN";
     /// The certificates (PEM) to trust for the farm, in place of the system's
@@ -163,9 +171,16 @@ settings! {
 
 impl Config {
     pub fn settings(&self) -> Vec<Setting> {
-        let values: Vec<_> = self.clone().fields().iter().map(|field| field.show()).collect();
-        (DEFINITIONS.iter().zip(values).zip(&self.origins))
-            .map(|((definition, value), origin)| Setting { definition, value, origin: origin.clone() })
+        let mut shown = self.clone();
+        for address in [&mut shown.server, &mut shown.remote_url, &mut shown.reapi_url] {
+            *address = address.as_deref().map(without_secrets);
+        }
+        (DEFINITIONS.iter().zip(shown.fields()).zip(&self.origins))
+            .map(|((definition, field), origin)| Setting {
+                definition,
+                value: field.show(),
+                origin: origin.clone(),
+            })
             .collect()
     }
 
@@ -175,19 +190,21 @@ impl Config {
 
     /// Covers the settings that a daemon reads only as it starts.
     pub fn daemon_digest(&self) -> Digest {
+        let burst =
+            (&self.burst, self.burst_workers, self.burst_after, self.burst_idle_time, &self.burst_address);
+        let engine = (self.reapi_jobs, self.reapi_queue_timeout, &self.reapi_ca, &self.reapi_identity);
         let mut key = KeyBuilder::new(concat!("settings of kilnd ", env!("CARGO_PKG_VERSION")));
-        for Setting { definition: Definition { key: name, .. }, value, .. } in self.settings() {
-            if name.contains('.') || name.starts_with("burst") || ["cache_size", "memory"].contains(name) {
-                key.text(&value);
-            }
-        }
+        key.digest(self.services_digest());
+        key.text(&format!("{:?}", (self.memory, self.remote_timeout, burst, engine)));
         key.text(self.remote_token.as_ref().map_or("", Secret::expose));
         key.texts(&[&self.reapi_headers, &self.reapi_platform].map(|pairs| format!("{:?}", pairs.0))).finish()
     }
 
-    /// Holds the local daemon's socket and locks. Only its owner may enter it.
-    pub fn run_folder(&self) -> PathBuf {
-        self.dir.join("run")
+    /// Covers where results and jobs are sent.
+    pub fn services_digest(&self) -> Digest {
+        KeyBuilder::new("services")
+            .text(&format!("{:?}", (&self.remote_url, &self.reapi_url, &self.reapi_instance)))
+            .finish()
     }
 
     /// Where a daemon that started by itself writes its log.

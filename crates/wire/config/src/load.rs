@@ -1,23 +1,40 @@
 //! Lays the user's file, the project's file and the variables over the defaults.
 
-use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use kiln_job::Method;
 
 use crate::file::File;
+use crate::trust::stranger_behind;
+use crate::value::switch;
 use crate::{Config, ConfigError, DEFINITIONS, Origin};
 
 /// Looked for in the working folder, then in each folder above it.
 pub const PROJECT_FILE: &str = "kiln.toml";
 
+type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
+
 impl Config {
     /// The settings of this process, in its working folder.
     pub fn load() -> Result<Self, ConfigError> {
         let folder = env::current_dir().unwrap_or_default();
-        let project = folder.ancestors().map(|folder| folder.join(PROJECT_FILE)).find(|path| path.is_file());
-        Self::from_sources(&|name| env::var_os(name), &folder, project.as_deref())
+        Self::from_sources(&|name| env::var_os(name), &folder, project_file(&folder).as_deref())
+    }
+
+    /// What is left to know of `strict` when [`load`](Self::load) has failed.
+    pub fn asks_for_strict() -> bool {
+        let (variables, folder) = (|name: &str| env::var_os(name), env::current_dir().unwrap_or_default());
+        // Each line is read alone, since the mistake may be on any other.
+        let in_file = |path: PathBuf| {
+            let text = fs::read_to_string(path).ok()?;
+            let strict = text.lines().find_map(|line| line.parse::<toml::Table>().ok()?.remove("strict"))?;
+            switch(strict.to_string().trim_matches(['"', '\'']))
+        };
+        let in_variable = env::var("KILN_STRICT").ok().and_then(|text| switch(text.trim()));
+        let mut files = [project_file(&folder), user_file(&variables, &folder)].into_iter().flatten();
+        in_variable.or_else(|| files.find_map(in_file)).unwrap_or_default()
     }
 
     /// The settings of a daemon or a worker, which serves many projects and obeys none.
@@ -27,25 +44,17 @@ impl Config {
 
     /// Relative paths in variables start at `folder`; those in a file start at the file.
     pub fn from_sources(
-        variables: &dyn Fn(&str) -> Option<OsString>,
+        variables: Variables,
         folder: &Path,
         project_file: Option<&Path>,
     ) -> Result<Self, ConfigError> {
         let variable = |name: &str| variables(name).filter(|value| !value.is_empty());
-        let xdg = |name: &str, in_home: &str| {
-            let named = variable(name).map(PathBuf::from).filter(|path| path.is_absolute());
-            let home = || variable("HOME").map(PathBuf::from).or_else(env::home_dir);
-            Some(named.or_else(|| Some(folder.join(home()?).join(in_home)))?.join("kiln"))
-        };
-
         let mut config = Self::defaults();
-        config.dir = xdg("XDG_CACHE_HOME", ".cache").unwrap_or_default();
-        let usual_file =
-            || Some(xdg("XDG_CONFIG_HOME", ".config")?.join("config.toml")).filter(|f| f.exists());
-        if let Some(path) = variable("KILN_CONFIG").map(|path| folder.join(path)).or_else(usual_file) {
+        config.dir = xdg(variables, folder, "XDG_CACHE_HOME", ".cache").unwrap_or_default();
+        if let Some(path) = user_file(variables, folder) {
             config.apply(File::read(&path, Origin::UserFile)?)?;
         }
-        let users_server = config.server.clone();
+        let users = config.clone();
         if let Some(path) = project_file {
             config.apply(File::read(path, Origin::ProjectFile)?)?;
         }
@@ -55,8 +64,14 @@ impl Config {
             }
         }
 
-        if matches!(config.origin("server"), Some(Origin::ProjectFile(_))) && config.server != users_server {
-            config.token = None;
+        if let Some(Origin::ProjectFile(file)) = config.origin("server").cloned()
+            && config.server != users.server
+        {
+            let sudo_user = variable("SUDO_UID").and_then(|user| user.to_str()?.parse().ok());
+            match stranger_behind(&file, &config.trusted_folders, sudo_user) {
+                Some(stranger) => config.ignore_server(&file, stranger, users),
+                None => config.token = None,
+            }
         }
         if config.reapi_url.is_some() {
             config.method.get_or_insert(Method::Programs);
@@ -66,6 +81,18 @@ impl Config {
             return Err(ConfigError { origin: Origin::Variable("KILN_DIR"), problem });
         }
         Ok(config)
+    }
+
+    fn ignore_server(&mut self, file: &Path, stranger: u32, users: Self) {
+        self.server = users.server;
+        let rows = DEFINITIONS.iter().zip(&mut self.origins).zip(users.origins);
+        rows.filter(|((row, _), _)| row.key == "server").for_each(|((_, origin), users)| *origin = users);
+        let folder = toml::Value::from(file.parent().unwrap_or(file).to_string_lossy().as_ref());
+        self.warning = Some(format!(
+            "`server` in {} is ignored, since user {stranger} owns that file; to trust it, put \
+             `trusted_folders = [{folder}]` in your own settings file, or set KILN_TRUSTED_FOLDERS",
+            file.display()
+        ));
     }
 
     fn apply(&mut self, file: File) -> Result<(), ConfigError> {
@@ -84,4 +111,23 @@ impl Config {
         self.origins[index] = origin;
         Ok(())
     }
+}
+
+fn project_file(folder: &Path) -> Option<PathBuf> {
+    folder.ancestors().map(|folder| folder.join(PROJECT_FILE)).find(|path| path.is_file())
+}
+
+fn user_file(variables: Variables, folder: &Path) -> Option<PathBuf> {
+    let usual = || {
+        Some(xdg(variables, folder, "XDG_CONFIG_HOME", ".config")?.join("config.toml"))
+            .filter(|file| file.exists())
+    };
+    variables("KILN_CONFIG").filter(|path| !path.is_empty()).map(|path| folder.join(path)).or_else(usual)
+}
+
+/// kiln's folder within the one that the variable `name` gives.
+fn xdg(variables: Variables, folder: &Path, name: &str, in_home: &str) -> Option<PathBuf> {
+    let path = |name| variables(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let in_home = || Some(folder.join(path("HOME").or_else(env::home_dir)?).join(in_home));
+    Some(path(name).filter(|path| path.is_absolute()).or_else(in_home)?.join("kiln"))
 }

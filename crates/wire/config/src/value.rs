@@ -65,6 +65,14 @@ impl fmt::Debug for Pairs {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Words(pub Vec<String>);
 
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Folders(pub Vec<PathBuf>);
+
+impl Folders {
+    /// Stands for every folder.
+    pub const ANY: &str = "*";
+}
+
 /// What a value should have been, to follow "must be".
 type Expected = &'static str;
 
@@ -117,6 +125,25 @@ impl Scalar for PathBuf {
     }
 }
 
+impl Scalar for Folders {
+    const EXPECTED: Expected = "a list of folders";
+
+    fn parse(text: &OsStr, base: &Path) -> Option<Self> {
+        let names: Vec<PathBuf> = match text.to_str().filter(|text| text.starts_with('[')) {
+            Some(list) => list.parse::<toml::Value>().ok()?.try_into().ok()?,
+            None => std::env::split_paths(text).filter(|name| !name.as_os_str().is_empty()).collect(),
+        };
+        let folder = |name: PathBuf| {
+            if name == Path::new(Self::ANY) { Some(name) } else { PathBuf::parse(name.as_ref(), base) }
+        };
+        names.into_iter().map(folder).collect::<Option<_>>().map(Self)
+    }
+
+    fn text(&self) -> String {
+        self.0.iter().map(PathBuf::text).collect::<Vec<_>>().join(":")
+    }
+}
+
 macro_rules! scalars {
     ($($type:ty, $expected:literal, $parse:expr, $show:expr;)*) => {$(
         impl Scalar for $type {
@@ -148,7 +175,7 @@ scalars! {
     Method, "library or programs", method, |method| format!("{method:?}").to_lowercase();
 }
 
-fn switch(text: &str) -> Option<bool> {
+pub fn switch(text: &str) -> Option<bool> {
     match text.to_ascii_lowercase().as_str() {
         "1" | "true" | "yes" | "on" => Some(true),
         "0" | "false" | "no" | "off" => Some(false),

@@ -12,7 +12,7 @@ use kiln_job::is_crash;
 use kiln_link::{DeviceLink, LinkOutcome, Progress};
 use kiln_proto::v1::link_reply::Kind as Reply;
 use kiln_proto::v1::link_request::Kind as Request;
-use kiln_proto::{Assembler, Malformed, chunks, decode_digest, encode_digest, required, v1};
+use kiln_proto::{Assembler, Malformed, chunks, decode_digest, required, v1};
 use kiln_toolchain::Toolchain;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
@@ -28,6 +28,15 @@ pub struct Links {
     pub results: Vec<LinkResult>,
     /// To be shown to the user, such as why this machine did the work although a server is set.
     pub note: Option<String>,
+}
+
+impl Links {
+    pub(crate) fn with_note(self, first: Option<String>) -> Self {
+        Self {
+            note: first.into_iter().chain(self.note).reduce(|first, second| format!("{first}; {second}")),
+            ..self
+        }
+    }
 }
 
 pub struct LinkResult {
@@ -97,10 +106,20 @@ impl LinkCall<'_> {
     fn start(&self, jobs: u32, slots: u32) -> Result<v1::LinkStart, ConnectionError> {
         let toolchain = self.local.map(postcard::to_stdvec).transpose();
         let toolchain = toolchain.map_err(|error| ConnectionError::Failed(error.to_string()))?;
-        let settings = encode_digest(self.config.daemon_digest());
-        let local =
-            toolchain.map(|toolchain| v1::LocalOffer { toolchain: toolchain.into(), jobs, slots, settings });
-        Ok(v1::LinkStart { links: self.links.iter().map(Into::into).collect(), local, takes_declined: true })
+        let (settings, cache_size) = (Bytes::new(), Some(self.config.cache_size.0));
+        let offer = |toolchain: Vec<u8>| v1::LocalOffer {
+            toolchain: toolchain.into(),
+            jobs,
+            slots,
+            settings,
+            cache_size,
+        };
+        Ok(v1::LinkStart {
+            links: self.links.iter().map(Into::into).collect(),
+            local: toolchain.map(offer),
+            takes_declined: true,
+            read_only: self.config.remote_read_only,
+        })
     }
 
     fn upload(&self, need: v1::Digests) -> Result<BoxStream<'static, Request>, Malformed> {

@@ -1,19 +1,34 @@
-//! Finding, starting and stopping the local daemon.
+//! Finding and starting the local daemon.
 //!
 //! Two locks keep it single. A daemon holds `daemon.lock` for as long as it lives. A client holds
 //! `start.lock` while it starts one, so that the others wait for that daemon and start none.
 
-use std::fs::{File, TryLockError};
-use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, io};
 
 use kiln_config::Config;
-use kiln_proto::v1;
 
-use crate::{ConnectionError, RunFolder, Transport};
+use crate::{ConnectionError, Place, RunFolder, Transport};
+
+/// Tells a daemon that is being started where to listen.
+pub const RUN_FOLDER: &str = "KILN_RUN_FOLDER";
+
+const PAUSE: Duration = Duration::from_millis(5);
+/// After this many pauses, whoever holds a lock and does not listen is taken to be frozen.
+const MOST_PAUSES: u32 = 800;
+/// A daemon that dies on a damaged index leaves word for the next one to discard it.
+const MOST_STARTS: u32 = 3;
+
+/// What a command wants of the local daemon.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Work, under the command's own terms.
+    Work,
+    /// Only what it knows, so any daemon of the place will do.
+    Ask,
+}
 
 /// Another of kiln's programs, which are installed side by side.
 pub fn sibling_program(name: &str) -> io::Result<PathBuf> {
@@ -21,53 +36,56 @@ pub fn sibling_program(name: &str) -> io::Result<PathBuf> {
 }
 
 pub fn is_running(config: &Config) -> bool {
-    RunFolder::open(&config.run_folder()).is_ok_and(|folder| UnixStream::connect(folder.socket()).is_ok())
+    Place::open(config).is_ok_and(|place| place.daemons().iter().any(|folder| !folder.is_aside()))
 }
 
-pub async fn connect_or_start(config: &Config) -> Result<Transport, ConnectionError> {
-    let path = config.run_folder();
-    let folder = RunFolder::create(&path).map_err(ConnectionError::io(&path))?;
-    if let Ok(transport) = Transport::local(&folder).await {
-        return Ok(transport);
+pub async fn connect_or_start(
+    config: &Config,
+    purpose: Purpose,
+) -> Result<(Transport, RunFolder), ConnectionError> {
+    let place = Place::create(config).map_err(ConnectionError::io(&config.dir))?;
+    let path = place.folder_on_demand(config);
+    let others = if purpose == Purpose::Ask { place.daemons() } else { Vec::new() };
+    let others = others.into_iter().filter(|folder| !folder.is_aside());
+    for folder in place.daemon_by_hand(config).into_iter().chain(RunFolder::open(&path)).chain(others) {
+        if let Ok(transport) = Transport::local(&folder).await {
+            return Ok((transport, folder));
+        }
     }
-    let starting = folder.start_lock().map_err(ConnectionError::io(&path))?;
-    starting.lock().map_err(ConnectionError::io(&path))?;
-    if let Ok(transport) = Transport::local(&folder).await {
-        return Ok(transport);
+
+    let (mut pauses, mut starts, mut problem) = (0, 0, "it does not listen".to_owned());
+    while starts < MOST_STARTS {
+        let folder = RunFolder::create(&path).map_err(ConnectionError::io(&path))?;
+        let starting = folder.start_lock().ok().filter(|lock| lock.try_lock().is_ok());
+        if starting.is_some() && !folder.is_taken() {
+            starts += 1;
+            problem = start(config, &path).err().unwrap_or(problem);
+        }
+        drop(starting);
+        if let Ok(transport) = Transport::local(&folder).await {
+            return Ok((transport, folder));
+        }
+        pauses += 1;
+        if pauses % MOST_PAUSES == 0 {
+            folder.set_aside().map_err(ConnectionError::io(&path))?;
+            starts += 1;
+        }
+        tokio::time::sleep(PAUSE).await;
     }
-    // A daemon that dies on a damaged index leaves word for the next one to discard it.
-    start(config).or_else(|_| start(config))?;
-    Transport::local(&folder).await
+    Err(ConnectionError::Failed(format!("the daemon did not start: {problem}")))
 }
 
-fn start(config: &Config) -> Result<(), ConnectionError> {
-    let program = sibling_program("kilnd").map_err(ConnectionError::io(Path::new("kilnd")))?;
+fn start(config: &Config, folder: &Path) -> Result<(), String> {
+    let program = sibling_program("kilnd").map_err(|error| format!("kilnd: {error}"))?;
     let mut command = Command::new(&program);
-    command.arg("--detach").env("KILN_DIR", &config.dir).stdin(Stdio::null());
-    let output = command.output().map_err(ConnectionError::io(&program))?;
+    command.arg("--detach").env("KILN_DIR", &config.dir).env(RUN_FOLDER, folder).stdin(Stdio::null());
+    // fakeroot's library fails once its own daemon has gone.
+    if env::var_os("FAKEROOTKEY").is_some() {
+        command.env_remove("LD_PRELOAD").env_remove("FAKEROOTKEY");
+    }
+    let output = command.output().map_err(|error| format!("{}: {error}", program.display()))?;
     if output.status.success() {
         return Ok(());
     }
-    let message = String::from_utf8_lossy(&output.stderr);
-    let message = message.trim().trim_start_matches("kilnd: ");
-    Err(ConnectionError::Failed(format!("the daemon did not start: {message}")))
-}
-
-pub async fn stop(config: &Config) -> Result<bool, ConnectionError> {
-    let Ok(folder) = RunFolder::open(&config.run_folder()) else { return Ok(false) };
-    let lock = folder.daemon_lock();
-    let transport = Transport::local(&folder).await;
-    if let Ok(transport) = &transport {
-        let request = v1::AdminRequest { kind: Some(v1::admin_request::Kind::Stop(v1::Empty {})) };
-        match transport.linker().administer(request).await.map_err(ConnectionError::from) {
-            Ok(_) | Err(ConnectionError::Broken(_)) => {}
-            Err(error) => return Err(error),
-        }
-    }
-    // A daemon without a socket may still be uploading. One that answers there again is a new one.
-    let is_held = |lock: &File| matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
-    while lock.as_ref().is_ok_and(is_held) && !is_running(config) {
-        tokio::time::sleep(Duration::from_millis(5)).await;
-    }
-    Ok(transport.is_ok())
+    Err(String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("kilnd: ").into())
 }

@@ -1,13 +1,15 @@
 //! An open channel to a daemon, for clients and workers alike.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 use std::{fs, io};
 
 use bytes::Bytes;
+use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioIo;
-use kiln_config::Config;
+use kiln_config::{Config, without_secrets};
 use kiln_digest::Digest;
 use kiln_proto::v1::blobs_client::BlobsClient;
 use kiln_proto::v1::linker_client::LinkerClient;
@@ -19,18 +21,21 @@ use tonic::metadata::AsciiMetadataValue;
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
+use tower::ServiceExt;
 
 use crate::error::root_cause;
-use crate::{ConnectionError, RunFolder};
+use crate::{ConnectionError, Line, RunFolder};
 
 const FIRST_ANSWER: Duration = Duration::from_secs(3);
-const SERVER_PATIENCE: Duration = Duration::from_secs(12);
-/// A local daemon's death is seen at once, so its silence most likely means a machine under load.
+/// How long nothing may move between a farm and its caller.
+const SERVER_PATIENCE: Duration = Duration::from_secs(7);
+/// A local daemon's death is seen at once, and its pulse shows a frost. Silence most likely means load.
 const LOCAL_PATIENCE: Duration = Duration::from_secs(30);
 
 /// A daemon on the network.
 pub struct Server {
-    url: String,
+    /// Without its login, if it has one.
+    address: String,
     endpoint: Endpoint,
     authorization: Option<AsciiMetadataValue>,
 }
@@ -38,7 +43,8 @@ pub struct Server {
 impl Server {
     /// Takes the token and the certificates from `config`. A bare `HOST:PORT` has TLS if either is set.
     pub fn new(url: &str, config: &Config) -> Result<Self, ConnectionError> {
-        let invalid = |problem: String| ConnectionError::Failed(format!("the server {url}: {problem}"));
+        let address = without_secrets(url);
+        let invalid = |problem: String| ConnectionError::Failed(format!("the server {address}: {problem}"));
         let full_url = match url.split_once("://") {
             Some(("http" | "https", _)) => url.to_owned(),
             Some(_) => return Err(invalid("the address must start with https:// or http://".into())),
@@ -47,7 +53,7 @@ impl Server {
         };
         let mut endpoint = tuned(
             Endpoint::from_shared(full_url).map_err(|error| invalid(root_cause(&error)))?,
-            SERVER_PATIENCE,
+            Line::PING_PATIENCE,
         );
         if endpoint.uri().scheme_str() == Some("https") {
             let tls = match &config.ca {
@@ -60,14 +66,22 @@ impl Server {
         let bearer = config.token.as_ref().map(|token| format!("Bearer {}", token.expose()).parse());
         let authorization =
             bearer.transpose().map_err(|_| invalid("the token is not printable text".into()))?;
-        Ok(Self { url: url.into(), endpoint, authorization })
+        Ok(Self { address, endpoint, authorization })
     }
 
     /// Makes one empty call, since a server that has hung still accepts connections.
     pub async fn connect(&self) -> Result<Transport, ConnectionError> {
-        let unreachable = |cause| ConnectionError::Unreachable { address: self.url.clone(), cause };
+        self.connect_within(FIRST_ANSWER).await
+    }
+
+    pub(crate) async fn connect_within(&self, patience: Duration) -> Result<Transport, ConnectionError> {
+        let unreachable = |cause| ConnectionError::Unreachable { address: self.address.clone(), cause };
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        let lines = tcp.map_response(|stream| TokioIo::new(Line::new(stream.into_inner(), SERVER_PATIENCE)));
         let contact = async {
-            let channel = self.endpoint.connect().await.map_err(|error| unreachable(root_cause(&error)))?;
+            let channel = self.endpoint.connect_with_connector(lines).await;
+            let channel = channel.map_err(|error| unreachable(self.with_remedy(root_cause(&error))))?;
             let transport =
                 Transport { channel, headers: Headers(self.authorization.clone()), compress: true };
             match transport.download(&[]).await {
@@ -75,14 +89,28 @@ impl Server {
                 _answer_or_refusal => Ok(transport),
             }
         };
-        tokio::time::timeout(FIRST_ANSWER, contact).await.map_err(|_| unreachable("no answer".into()))?
+        tokio::time::timeout(patience, contact).await.map_err(|_| unreachable("no answer".into()))?
+    }
+
+    /// By default `openssl req -x509` makes an authority's certificate, and names no host in it.
+    fn with_remedy(&self, cause: String) -> String {
+        if !["CaUsedAsEndEntity", "not valid for"].iter().any(|fault| cause.contains(fault)) {
+            return cause;
+        }
+        let host = self.endpoint.uri().host().unwrap_or_default().trim_matches(['[', ']']);
+        let kind = if host.parse::<IpAddr>().is_ok() { "IP" } else { "DNS" };
+        format!(
+            "{cause}; the server's certificate must name the host and not be an authority's: make it with \
+             `openssl req -x509 -addext basicConstraints=CA:FALSE -addext subjectAltName={kind}:{host} ...`"
+        )
     }
 }
 
 /// Pings find a peer that has hung or vanished, which would otherwise look like a long link.
 fn tuned(endpoint: Endpoint, patience: Duration) -> Endpoint {
     endpoint
-        .http2_keep_alive_interval(Duration::from_secs(3))
+        .http2_keep_alive_interval(Duration::from_secs(2))
+        .keep_alive_while_idle(true)
         .keep_alive_timeout(patience)
         .initial_stream_window_size(4 << 20)
         .initial_connection_window_size(8 << 20)

@@ -1,0 +1,120 @@
+//! A peer that is frozen or dead is given up, and one that is slow is not.
+
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::time::Duration;
+use std::{io, thread};
+
+use kiln_harness::{Line, sandbox, stderr, stdout};
+use rustix::process::Signal;
+
+use crate::hook::Gate;
+use crate::rig::{
+    Farm, Program, Service, command_for, config, device_link, llvm, send, source, wait_until_gone,
+    worker_line,
+};
+use crate::scene::daemon_by;
+
+#[test]
+fn a_frozen_daemon_is_replaced_with_one_line_and_stop_kills_it() {
+    let sandbox = sandbox!();
+    sandbox.write("a.ll", source(0, 2, 0));
+    let link = || sandbox.reported(&device_link(&sandbox, "a.ll", "out"));
+    link();
+    let frozen = daemon_by(&sandbox, Line::clone);
+    send(frozen, Signal::STOP);
+
+    let said = link().assert_route("split").assert_lowered(0).stderr.clone();
+    assert!(said.lines().count() == 1 && said.contains("did not answer"), "{said}");
+    assert_eq!(link().assert_route("split").stderr, "");
+
+    let stop = || stdout(&sandbox.run(&sandbox.kiln().arg("stop")));
+    let said = stop();
+    assert!(
+        said.contains(&format!("killed the daemon (process {frozen})")) && said.contains("stopped the"),
+        "{said}"
+    );
+    wait_until_gone(frozen);
+    assert_eq!(stop(), "no daemon was running\n");
+}
+
+#[test]
+fn a_link_outlives_a_daemon_that_freezes_under_it_which_leaves_when_it_thaws() {
+    let sandbox = sandbox!();
+    let gate = Gate::closed(&sandbox);
+    let small = Program::small(&sandbox, &gate.bin, 0);
+    let mut client =
+        sandbox.command(&command_for(&sandbox, &small, "out").env("KILN_EXACT", "1")).spawn().unwrap();
+    gate.wait_for(1);
+    let frozen = daemon_by(&sandbox, Line::clone);
+    send(frozen, Signal::STOP);
+    gate.open();
+    assert!(client.wait().unwrap().success());
+    assert_eq!(sandbox.read("out"), small.stock(&sandbox));
+
+    let successor = daemon_by(&sandbox, Line::clone);
+    send(frozen, Signal::CONT);
+    wait_until_gone(frozen);
+    assert_eq!(daemon_by(&sandbox, Line::clone), successor);
+}
+
+#[test]
+fn only_the_first_link_tells_of_a_dead_farm_and_it_is_used_again_once_it_answers() {
+    let (farm, mut home) = (Farm::start(&[]), sandbox!());
+    let _worker = farm.worker(&llvm(), &[]);
+    home.set_env("KILN_SERVER", farm.url());
+    home.write("a.ll", source(0, 2, 0));
+    let strict = device_link(&home, "a.ll", "out");
+    let link = || home.reported(&strict.clone().env("KILN_STRICT", "0"));
+
+    farm.daemon.signal(Signal::STOP);
+    assert!(stderr(&home.try_run(&strict)).contains("cannot reach"));
+    assert_eq!(link().assert_route("fallback").stderr.lines().count(), 1);
+    let later = link();
+    assert!(later.assert_route("fallback").reason.contains("cannot reach") && later.stderr.is_empty());
+    assert!(stderr(&home.try_run(&strict)).contains("cannot reach"));
+
+    farm.daemon.signal(Signal::CONT);
+    kiln_harness::wait_until("a link on the farm", || link().route == "split");
+}
+
+/// Passes bytes on to `address` at `rate` a second, and its answers at once.
+fn slow_line_to(address: String, rate: usize) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for mut near in listener.incoming().flatten() {
+            let Ok(mut far) = TcpStream::connect(&address) else { continue };
+            let (mut answers, mut back) = (far.try_clone().unwrap(), near.try_clone().unwrap());
+            thread::spawn(move || io::copy(&mut answers, &mut back));
+            thread::spawn(move || {
+                let mut piece = [0; 4096];
+                while let Ok(size @ 1..) = near.read(&mut piece)
+                    && far.write_all(&piece[..size]).is_ok()
+                {
+                    thread::sleep(Duration::from_secs(1) * size as u32 / rate as u32);
+                }
+            });
+        }
+    });
+    url
+}
+
+/// The upload takes longer than a client waits for a silent farm, and the result longer than a lease.
+#[test]
+fn a_slow_line_carries_a_client_and_a_worker() {
+    let (farm, home) = (Farm::start(&["--lease", "3s"]), sandbox!());
+    let mut worker =
+        Service::start(&farm.sandbox, &worker_line(&slow_line_to(farm.address.clone(), 40_000), &llvm()));
+    worker.logged("connected");
+    let mut random = fastrand::Rng::with_seed(1);
+    let table: String = (0..400_000).map(|_| random.alphanumeric()).collect();
+    let text =
+        format!("{}@table = addrspace(4) constant [{} x i8] c\"{table}\"", source(0, 1, 0), table.len());
+    let program = Program::new(&home, &llvm(), &text);
+
+    let url = slow_line_to(farm.address.clone(), 18_000);
+    assert!(program.link(&config(&home, &[("KILN_SERVER", &url)])) == program.stock(&home));
+    let log = farm.daemon.log();
+    assert!(!log.contains("ended early") && !log.contains("a worker left"), "{log}");
+}
