@@ -6,7 +6,7 @@ mod throughput;
 use std::net::TcpListener;
 
 use clap::Parser;
-use kiln_connection::{Connection, ConnectionError};
+use kiln_connection::Connection;
 use kiln_daemon::{DaemonOptions, EmbeddedDaemon};
 use kiln_harness::{Compiler, Sandbox, cuda_path, llvm_tool, sandbox, stderr, stdout, tool, wait_until};
 use kiln_job::{Action, Content, Job, Method, Step, Tool};
