@@ -77,11 +77,16 @@ impl Machine {
         BuildHasherDefault::<DefaultHasher>::new().hash_one(code_objects)
     }
 
-    /// A counter of `kiln stats --json`, by its JSON pointer.
+    /// A value of `kiln stats --json`, by its JSON pointer.
     #[track_caller]
-    pub fn counter(&self, pointer: &str) -> u64 {
+    pub fn statistic(&self, pointer: &str) -> Value {
         let stats: Value =
             serde_json::from_str(&stdout(&self.run(&self.kiln().args(["stats", "--json"])))).unwrap();
-        stats.pointer(pointer).and_then(Value::as_u64).unwrap_or_else(|| panic!("no {pointer} in {stats}"))
+        stats.pointer(pointer).cloned().unwrap_or_else(|| panic!("no {pointer} in {stats}"))
+    }
+
+    #[track_caller]
+    pub fn counter(&self, pointer: &str) -> u64 {
+        self.statistic(pointer).as_u64().unwrap()
     }
 }

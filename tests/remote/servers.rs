@@ -1,6 +1,7 @@
 //! Real servers, each with a folder and a loopback port of its own.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
@@ -57,12 +58,17 @@ impl Server {
 
     /// With the bucket `kiln`.
     pub fn minio() -> Self {
+        Self::minio_in("us-east-1")
+    }
+
+    /// It refuses what is signed for another region.
+    pub fn minio_in(region: &str) -> Self {
         let server = Self::start(|address, folder| {
             fs::create_dir_all(folder.join("data/kiln")).unwrap();
             let mut minio = Command::new(program("minio"));
             minio.args(["server", "--certs-dir=certs", "--address", &address.to_string(), "data"]);
             minio.envs([("MINIO_ROOT_USER", S3_LOGIN[0].1), ("MINIO_ROOT_PASSWORD", S3_LOGIN[1].1)]);
-            minio.envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off")]);
+            minio.envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off"), ("MINIO_SITE_REGION", region)]);
             minio
         });
         wait_for("MinIO to be ready", || {
@@ -106,8 +112,41 @@ impl Server {
         server
     }
 
+    /// Takes GET, HEAD and PUT from anyone, without TLS. `habits` are more of nginx's directives.
+    pub fn plain(habits: &str) -> Self {
+        Self::nginx_with("", &format!("root files; dav_methods PUT; create_full_put_path on; {habits}"))
+    }
+
+    /// Without TLS.
+    pub fn grpc(habits: &str) -> Self {
+        Self::nginx_with("http2", habits)
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}/kiln", self.address)
+    }
+
+    /// nginx's requests since the last call that begin with `start`, each as
+    /// `METHOD STATUS PATH AUTHORIZATION S3-TOKEN`.
+    pub fn requests(&self, start: &str) -> Vec<String> {
+        // Its one process logs each request before it turns to this one.
+        let _ = TcpStream::connect(self.address).unwrap().write_all(b"?\r\n\r\n");
+        let log = wait_for("nginx to log its requests", || {
+            fs::read_to_string(self.path("requests")).ok().filter(|log| log.contains(" 400 "))
+        });
+        fs::write(self.path("requests"), "").unwrap();
+        log.lines()
+            .filter(|line| line.starts_with(start) && !line.contains(" 400 "))
+            .map(Into::into)
+            .collect()
+    }
+
     /// With TLS for `localhost`, by the certificate `cert.pem`.
     fn nginx(server: &str) -> Self {
+        Self::nginx_with("ssl http2", server)
+    }
+
+    fn nginx_with(protocols: &str, server: &str) -> Self {
         Self::start(|address, folder| {
             let make_secrets = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/make-secrets");
             succeed(Command::new(make_secrets).arg(folder).arg("localhost"));
@@ -116,10 +155,11 @@ impl Server {
                  daemon off; master_process off; pid pid; error_log stderr;
                  events {{}}
                  http {{
-                   access_log off; client_max_body_size 0; client_body_temp_path t;
+                   log_format brief '$request_method $status $uri $http_authorization $http_x_amz_security_token';
+                   access_log requests brief; client_max_body_size 0; client_body_temp_path t;
                    proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
                    ssl_certificate cert.pem; ssl_certificate_key key.pem;
-                   server {{ listen {address} ssl http2; {server} }}
+                   server {{ listen {address} {protocols}; {server} }}
                  }}"
             );
             fs::write(folder.join("nginx.conf"), config).unwrap();

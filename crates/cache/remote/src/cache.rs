@@ -1,17 +1,20 @@
 //! The local cache with a remote store behind it.
 
 use std::collections::HashSet;
+use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::{FutureExt, StreamExt, stream};
 use kiln_digest::Digest;
-use kiln_job::{Cache, CacheError, Record};
+use kiln_job::{Cache, CacheError, Record, parts_key};
 use tokio::sync::{Semaphore, watch};
 
 use crate::RemoteStore;
 use crate::entry::Entry;
 use crate::keys::parts_of;
+use crate::store::{LOOKUPS_AT_ONCE, Purpose};
 
 const UPLOADS_AT_ONCE: usize = 8;
 
@@ -72,7 +75,24 @@ impl RemoteCache {
         &self.tiers.remote
     }
 
-    /// Waits until every upload has ended or been given up.
+    /// Brings the kernels of those `keys` that are links into `local`. A link that came whole from
+    /// the store never asked for them, and an export needs them.
+    pub async fn fetch_parts(&self, keys: impl IntoIterator<Item = Digest>, local: &dyn Cache) {
+        let keys: Vec<_> = keys.into_iter().collect();
+        let parts = async || {
+            let mut parts = HashSet::new();
+            for key in &keys {
+                parts.extend(parts_of(local, *key).await);
+            }
+            parts
+        };
+        let known_parts = parts().await;
+        let lists = keys.iter().filter(|key| !known_parts.contains(key)).map(|key| parts_key(*key));
+        self.tiers.fetch_missing(lists.collect(), local).await;
+        self.tiers.fetch_missing(parts().await, local).await;
+    }
+
+    /// Waits until every upload has ended or been given up, as all are once nothing moves.
     pub async fn flush(&self) {
         // The sender lives as long as `self`, so the wait cannot fail.
         let _ = self.tiers.uploads_pending.subscribe().wait_for(|pending| *pending == 0).await;
@@ -80,6 +100,32 @@ impl RemoteCache {
 }
 
 impl Tiers {
+    async fn fetch_missing(&self, keys: HashSet<Digest>, local: &dyn Cache) {
+        let fetch = |key| async move {
+            if local.record(key).await.is_none() {
+                self.fetch(key, Purpose::Export, local).await;
+            }
+        };
+        stream::iter(keys).for_each_concurrent(LOOKUPS_AT_ONCE, fetch).await;
+    }
+
+    async fn fetch(&self, key: Digest, purpose: Purpose, local: &dyn Cache) -> Option<Record> {
+        let fetch = async {
+            let Some(entry) = self.remote.get(key, purpose).await else {
+                self.shared().remove(&key);
+                return None;
+            };
+            self.shared().insert(key);
+            entry.store(local).await.ok()
+        };
+        self.contain_panic(fetch).await?
+    }
+
+    async fn contain_panic<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let result = AssertUnwindSafe(work).catch_unwind().await;
+        result.map_err(|_| self.remote.failed("kiln panicked; the daemon's log says where")).ok()
+    }
+
     fn upload_later(self: &Arc<Self>, key: Digest, record: &Record, when: Upload) {
         if !self.remote.takes_uploads() || !self.shared().insert(key) {
             return;
@@ -87,7 +133,7 @@ impl Tiers {
         let (tiers, record) = (self.clone(), record.clone());
         tiers.uploads_pending.send_modify(|pending| *pending += 1);
         tokio::spawn(async move {
-            if !tiers.upload(key, record, when).await {
+            if tiers.contain_panic(tiers.upload(key, record, when)).await != Some(true) {
                 tiers.shared().remove(&key);
             }
             tiers.uploads_pending.send_modify(|pending| *pending -= 1);
@@ -130,12 +176,8 @@ impl Cache for RemoteCache {
             self.upload_later(key, &record, Upload::IfAbsent);
             return Some(record);
         }
-        let Some(entry) = self.tiers.remote.get(key).await else {
-            self.tiers.shared().remove(&key);
-            return None;
-        };
-        self.tiers.shared().insert(key);
-        entry.store(&*self.tiers.local).await.ok()
+        let purpose = if self.read_only { Purpose::ReadOnlyLink } else { Purpose::Link };
+        self.tiers.fetch(key, purpose, &*self.tiers.local).await
     }
 
     async fn put_record(&self, key: Digest, record: Record) -> Result<Record, CacheError> {

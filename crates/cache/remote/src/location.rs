@@ -1,12 +1,18 @@
-//! Where the remote store is, and how its URL becomes an OpenDAL operator.
+//! Where the remote store is, read from its URL.
 
-use std::collections::BTreeMap;
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use opendal::services::{Fs, Http, S3, Webdav};
-use opendal::{Builder, Operator};
 use url::Url;
+
+use crate::folder::Folder;
+use crate::line::Line;
+use crate::objects::Objects;
+use crate::s3::{Bucket, BucketAddress, CredentialSource};
+use crate::transport::Transport;
+use crate::web::{Login, WebAddress, WebStore};
 
 #[derive(Clone)]
 pub struct RemoteSettings {
@@ -36,20 +42,16 @@ pub enum SettingsError {
     Scheme(String),
     #[error("the remote cache's URL has an unknown option `{0}`")]
     Option(String),
+    #[error("`credentials` in the remote cache's URL must be `instance` or `none`")]
+    Credentials,
     #[error("the remote cache's URL names no {0}")]
     Missing(&'static str),
 }
 
-type OperatorOptions = BTreeMap<String, String>;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
     Folder(PathBuf),
-    S3(OperatorOptions),
-    /// GET alone, as any web server offers.
-    Http(OperatorOptions),
-    /// GET and PUT, and MKCOL where the server turns out to need it.
-    Webdav(OperatorOptions),
+    S3(BucketAddress),
+    Web(WebAddress),
 }
 
 impl Location {
@@ -60,80 +62,58 @@ impl Location {
         let url = Url::parse(&settings.url)?;
         match url.scheme() {
             "file" => url.to_file_path().map(Self::Folder).map_err(|()| SettingsError::Missing("local path")),
-            "s3" => s3(&url),
-            "http" | "https" | "dav" | "davs" => web(&url, settings),
+            "s3" => s3(&url).map(Self::S3),
+            "http" | "https" | "dav" | "davs" => web(&url, settings).map(Self::Web),
             other => Err(SettingsError::Scheme(other.into())),
         }
     }
 
-    /// May block: a shared folder can hang.
-    pub fn open(self, read_only: bool) -> opendal::Result<Operator> {
-        match self {
-            Self::Folder(root) => {
-                let text = |path: PathBuf| path.to_string_lossy().into_owned();
-                let staging = (!read_only).then(|| ("atomic_write_dir".into(), text(root.join("staging"))));
-                Operator::from_iter::<Fs>(staging.into_iter().chain([("root".into(), text(root))]))
-            }
-            Self::S3(options) => over_http::<S3>(options),
-            Self::Http(options) => over_http::<Http>(options),
-            Self::Webdav(options) => over_http::<Webdav>(options),
+    /// Reads certificates and AWS's files, and does not touch the store.
+    pub async fn open(&self, line: Arc<Line>) -> io::Result<Box<dyn Objects>> {
+        Ok(match self {
+            Self::Folder(root) => Box::new(Folder::new(root, line)),
+            Self::S3(address) => Box::new(Bucket::open(address, Transport::new(line).await?).await?),
+            Self::Web(address) => Box::new(WebStore::new(address.clone(), Transport::new(line).await?)),
+        })
+    }
+}
+
+fn s3(url: &Url) -> Result<BucketAddress, SettingsError> {
+    let mut address = BucketAddress {
+        bucket: url.host_str().ok_or(SettingsError::Missing("bucket"))?.into(),
+        prefix: decode(url.path()),
+        ..Default::default()
+    };
+    for (name, value) in url.query_pairs() {
+        let text = (!value.is_empty()).then(|| value.to_string());
+        match (&*name, &*value) {
+            ("endpoint", _) => address.endpoint = text,
+            ("region", _) => address.region = text,
+            ("profile", _) => address.profile = text,
+            ("credentials", "instance") => address.credentials = CredentialSource::Instance,
+            ("credentials", "none") => address.credentials = CredentialSource::Unsigned,
+            ("style", "virtual-host") => address.virtual_host = true,
+            ("style", _) => return Err(SettingsError::Option(format!("{name}={value}"))),
+            ("credentials", _) => return Err(SettingsError::Credentials),
+            _ => return Err(SettingsError::Option(name.into())),
         }
     }
+    Ok(address)
 }
 
-fn over_http<Service: Builder>(options: OperatorOptions) -> opendal::Result<Operator> {
-    // It fails only when the process already has a provider, which serves as well.
-    #[allow(deprecated, reason = "gRPC's TLS uses ring too, and the other provider needs CMake")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    opendal_http_transport_reqwest::install_default();
-    Operator::from_iter::<Service>(options)
-}
-
-fn s3(url: &Url) -> Result<Location, SettingsError> {
-    let mut options = OperatorOptions::from([
-        ("bucket".into(), url.host_str().ok_or(SettingsError::Missing("bucket"))?.into()),
-        ("root".into(), decode(url.path())),
-        // Off a cloud machine, asking the metadata address hangs or reaches a stranger.
-        ("disable_ec2_metadata".into(), "true".into()),
-    ]);
-    if ["AWS_REGION", "AWS_DEFAULT_REGION"].iter().all(|name| std::env::var_os(name).is_none()) {
-        options.insert("region".into(), "us-east-1".into());
-    }
-    for (name, value) in url.query_pairs() {
-        let (name, value) = match (&*name, &*value) {
-            (name @ ("endpoint" | "region" | "profile"), value) => (name, value),
-            ("credentials", "instance") => ("disable_ec2_metadata", "false"),
-            ("credentials", "none") => ("skip_signature", "true"),
-            ("style", "virtual-host") => ("enable_virtual_host_style", "true"),
-            ("credentials" | "style", _) => return Err(SettingsError::Option(format!("{name}={value}"))),
-            _ => return Err(SettingsError::Option(name.into())),
-        };
-        options.insert(name.into(), value.into());
-    }
-    Ok(Location::S3(options))
-}
-
-fn web(url: &Url, settings: &RemoteSettings) -> Result<Location, SettingsError> {
+fn web(url: &Url, settings: &RemoteSettings) -> Result<WebAddress, SettingsError> {
     if let Some((name, _)) = url.query_pairs().next() {
         return Err(SettingsError::Option(name.into()));
     }
     url.host().ok_or(SettingsError::Missing("host"))?;
     let scheme = url.scheme().replace("dav", "http");
-    let authority = &url[url::Position::BeforeHost..url::Position::AfterPort];
-    let mut options = OperatorOptions::from([
-        ("endpoint".into(), format!("{scheme}://{authority}")),
-        ("root".into(), decode(url.path())),
-    ]);
-    if !url.username().is_empty() {
-        options.insert("username".into(), decode(url.username()));
-    }
-    options.extend(url.password().map(|password| ("password".into(), decode(password))));
-    options.extend(settings.token.clone().map(|token| ("token".into(), token)));
-    if settings.read_only {
-        return Ok(Location::Http(options));
-    }
-    options.insert("disable_create_dir".into(), "true".into());
-    Ok(Location::Webdav(options))
+    let place = url[url::Position::BeforeHost..url::Position::AfterPath].trim_end_matches('/');
+    let login = match (&settings.token, url.username()) {
+        (Some(token), _) if !token.is_empty() => Login::Token(token.clone()),
+        (_, "") => Login::Anonymous,
+        (_, user) => Login::Password { user: decode(user), password: url.password().map(decode) },
+    };
+    Ok(WebAddress { root: Url::parse(&format!("{scheme}://{place}/"))?, login })
 }
 
 fn decode(text: &str) -> String {
@@ -144,24 +124,25 @@ fn decode(text: &str) -> String {
 mod tests {
     use super::*;
 
-    fn options(url: &str) -> OperatorOptions {
-        match Location::parse(&RemoteSettings::new(url)).unwrap() {
-            Location::S3(options) | Location::Http(options) | Location::Webdav(options) => options,
-            Location::Folder(_) => panic!("{url} is a folder"),
-        }
+    fn parse(url: &str) -> Result<Location, SettingsError> {
+        Location::parse(&RemoteSettings::new(url))
     }
 
     #[test]
     fn instance_metadata_is_used_only_on_request() {
-        assert_eq!(options("s3://bucket/ci")["disable_ec2_metadata"], "true");
-        assert_eq!(options("s3://bucket/ci?credentials=instance")["disable_ec2_metadata"], "false");
+        let asks = |url| matches!(parse(url), Ok(Location::S3(address)) if address.credentials == CredentialSource::Instance);
+        assert!(!asks("s3://bucket/ci") && asks("s3://bucket/ci?credentials=instance"));
     }
 
     #[test]
-    fn a_web_address_gives_endpoint_root_and_login() {
-        let options = options("davs://ci:p%40ss@cache.example:8443/gpu%20code");
-        let values = ["endpoint", "root", "username", "password"].map(|name| &*options[name]);
-        assert_eq!(values, ["https://cache.example:8443", "/gpu code", "ci", "p@ss"]);
+    fn a_web_address_gives_root_and_login() {
+        let Ok(Location::Web(WebAddress { root, login: Login::Password { user, password } })) =
+            parse("davs://ci:p%40ss@cache.example:8443/gpu%20code")
+        else {
+            panic!("no web address with a password");
+        };
+        assert_eq!(root.as_str(), "https://cache.example:8443/gpu%20code/");
+        assert_eq!((&*user, password.as_deref()), ("ci", Some("p@ss")));
     }
 
     #[test]
@@ -170,9 +151,10 @@ mod tests {
             ("cache", "absolute path"),
             ("ftp://me:secret@host", "`ftp:`"),
             ("s3://bucket?regoin=secret", "`regoin`"),
+            ("s3://bucket?credentials=me:secret", "`instance` or `none`"),
             ("s3:///prefix", "no bucket"),
         ] {
-            let message = Location::parse(&RemoteSettings::new(url)).unwrap_err().to_string();
+            let message = parse(url).err().unwrap().to_string();
             assert!(message.contains(cause) && !message.contains("secret"), "{message}");
         }
     }

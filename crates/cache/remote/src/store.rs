@@ -2,29 +2,28 @@
 
 use std::fmt::Display;
 use std::io;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::panic::AssertUnwindSafe;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::TryStreamExt;
+use futures::FutureExt;
 use kiln_digest::Digest;
-use opendal::Operator;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{OnceCell, Semaphore};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep};
 
-use crate::entry::{self, Entry, FORMAT_VERSION};
+use crate::entry::{Entry, FORMAT_VERSION};
+use crate::line::{Line, REST, Side};
 use crate::location::Location;
-use crate::patience::Patience;
+use crate::objects::{Answer, Objects};
+use crate::probe::Probe;
 use crate::{RemoteSettings, SettingsError};
 
-const LOOKUPS_AT_ONCE: usize = 64;
+pub const LOOKUPS_AT_ONCE: usize = 64;
 
-/// A download that moves this much within the time-out is worth waiting for.
-const PROGRESS_BYTES: usize = 1 << 20;
-
-/// An upload is given the time-out, and the time that its size takes at this rate.
-const SLOWEST_UPLOAD_BYTES_PER_SECOND: u64 = 128 << 10;
+const PAUSE_BEFORE_SECOND_TRY: Duration = Duration::from_millis(200);
 
 /// Since the store was opened.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,185 +38,200 @@ pub struct RemoteCounters {
     pub last_error: Option<String>,
 }
 
-pub struct RemoteStore {
+/// What a look-up is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Link,
+    /// No upload will follow, to show whether the store works.
+    ReadOnlyLink,
+    /// It asks for lists that most keys don't have, so its misses are not counted.
+    Export,
+}
+
+pub struct RemoteStore(Arc<Shared>);
+
+struct Shared {
     location: Location,
     read_only: bool,
     timeout: Duration,
     /// Opened on first use, so that a store that is down does not stop the daemon from starting.
-    operator: OnceCell<Operator>,
+    objects: OnceCell<Box<dyn Objects>>,
     lookups: Semaphore,
-    lookup_patience: Patience,
-    upload_patience: Patience,
+    line: Arc<Line>,
+    has_doubted: AtomicBool,
+    has_uploaded: AtomicBool,
+    awaits_recovery: AtomicBool,
     counters: Mutex<RemoteCounters>,
 }
 
 impl RemoteStore {
     /// Checks the settings, and does no I/O.
     pub fn new(settings: &RemoteSettings) -> Result<Self, SettingsError> {
-        Ok(Self {
+        Ok(Self(Arc::new(Shared {
             location: Location::parse(settings)?,
             read_only: settings.read_only,
             timeout: settings.timeout,
-            operator: OnceCell::new(),
+            objects: OnceCell::new(),
             lookups: Semaphore::new(LOOKUPS_AT_ONCE),
-            lookup_patience: Patience::new(settings.timeout),
-            upload_patience: Patience::new(settings.timeout),
+            line: Arc::new(Line::new(settings.timeout)),
+            has_doubted: AtomicBool::new(false),
+            has_uploaded: AtomicBool::new(false),
+            awaits_recovery: AtomicBool::new(false),
             counters: Mutex::default(),
-        })
+        })))
     }
 
-    /// Tries what links will do: a write unless the store is read-only, and a read.
+    /// Tries what links will do: a read, and a write unless the store is read-only. If the store was
+    /// given up and passes, links use it again.
     pub async fn check(&self) -> io::Result<()> {
-        self.check_as(self.read_only).await
+        self.check_as(self.0.read_only).await
     }
 
     pub(crate) async fn check_as(&self, read_only: bool) -> io::Result<()> {
-        let path = format!("v{FORMAT_VERSION}/check");
-        let written = Bytes::from_static(b"kiln");
-        let probe = async {
-            if !read_only {
-                self.upload_into_folder(&path, &written).await?;
-            }
-            let found = self.download(&path).await?;
-            if !read_only && found.is_none_or(|found| found != written) {
-                return Err(io::Error::other("it takes a file, but does not give it back"));
-            }
-            Ok(())
-        };
-        timeout(self.timeout, probe).await.unwrap_or_else(|_| Err(self.too_slow()))
+        if read_only {
+            self.check_reading().await?;
+        } else {
+            self.0.probe().await?.write().await?;
+            self.0.line.resume(Side::Uploads);
+        }
+        self.0.line.resume(Side::Lookups);
+        Ok(())
     }
 
     pub fn counters(&self) -> RemoteCounters {
         self.count().clone()
     }
 
-    /// One line for a link's user, given once for each time that the store is given up.
+    /// One line for a link's user, given once for each time that the store is given up or found useless.
     pub fn take_warning(&self) -> Option<String> {
-        let given_up = self.lookup_patience.take_news() | self.upload_patience.take_news();
-        given_up.then(|| format!("going on without the remote cache for a minute: {}", self.too_slow()))
+        self.0.line.take_warning()
     }
 
     pub(crate) fn is_read_only(&self) -> bool {
-        self.read_only
+        self.0.read_only
     }
 
     pub(crate) fn takes_uploads(&self) -> bool {
-        !self.read_only && !self.upload_patience.is_resting()
+        !self.0.read_only && !self.0.line.is_resting(Side::Uploads)
     }
 
-    pub(crate) async fn get(&self, key: Digest) -> Option<Entry> {
-        match self.fetch(key).await {
+    pub(crate) async fn get(&self, key: Digest, purpose: Purpose) -> Option<Entry> {
+        match self.fetch(key, purpose).await {
             Ok(Some(entry)) => {
                 self.count().hits += 1;
                 return Some(entry);
             }
-            Ok(None) => self.count().misses += 1,
-            Err(error) => self.failed(error),
+            Ok(None) => self.count().misses += u64::from(purpose != Purpose::Export),
+            Err(error) => {
+                self.failed(error);
+                self.await_recovery();
+            }
         }
         None
     }
 
-    async fn fetch(&self, key: Digest) -> io::Result<Option<Entry>> {
+    async fn fetch(&self, key: Digest, purpose: Purpose) -> io::Result<Option<Entry>> {
+        let line = &self.0.line;
         let lookup = async {
-            let _slot = self.lookups.acquire().await;
+            let _slot = self.0.lookups.acquire().await;
             let began = Instant::now();
-            let answer = self.download(&path(key)).await;
-            self.lookup_patience.renew_if_prompt(began.elapsed());
+            let answer = async { self.0.objects().await?.get(&path(key)).await }.await;
+            line.judge(Side::Lookups, began, &answer);
             answer
         };
-        let answer = self.lookup_patience.wait_for(lookup).await.ok_or_else(|| self.too_slow())?;
-        let Some(packed) = answer? else { return Ok(None) };
+        let packed = match line.wait_for(Side::Lookups, 0, lookup).await? {
+            Answer::Found(packed) => packed,
+            Answer::Doubtful(_) if purpose == Purpose::ReadOnlyLink && is_first(&self.0.has_doubted) => {
+                self.warn_if_useless(self.check_reading().await);
+                return Ok(None);
+            }
+            Answer::Missing | Answer::Doubtful(_) => return Ok(None),
+        };
         self.count().bytes_downloaded += packed.len() as u64;
         let entry = Entry::unpack(packed).await?;
         if entry.key != key {
             return Err(io::Error::other("an entry is stored under another's name"));
         }
-        self.lookup_patience.renew();
+        line.renew(Side::Lookups);
         Ok(Some(entry))
     }
 
-    async fn download(&self, path: &str) -> io::Result<Option<Vec<u8>>> {
-        let operator = self.operator().await?;
-        let read = async {
-            let mut chunks = operator.reader(path).await?.into_stream(..).await?;
-            let mut packed = Vec::new();
-            while let Some(chunk) = chunks.try_next().await? {
-                if (packed.len() + chunk.len()) / PROGRESS_BYTES > packed.len() / PROGRESS_BYTES {
-                    self.lookup_patience.renew();
-                }
-                packed.extend_from_slice(&chunk.to_bytes());
-                if packed.len() > entry::MAX_SIZE {
-                    return Err(entry::too_large());
+    /// A store that is given up is tried in the background, so that no link pays to find it still down.
+    fn await_recovery(&self) {
+        if !self.0.line.is_resting(Side::Lookups) || !is_first(&self.0.awaits_recovery) {
+            return;
+        }
+        let store = Arc::downgrade(&self.0);
+        tokio::spawn(async move {
+            loop {
+                sleep(REST).await;
+                let Some(store) = store.upgrade() else { return };
+                let ask = async { store.probe().await?.ask().await };
+                if matches!(AssertUnwindSafe(ask).catch_unwind().await, Ok(Ok(_))) {
+                    store.awaits_recovery.store(false, Ordering::SeqCst);
+                    return store.line.resume(Side::Lookups);
                 }
             }
-            Ok(packed)
-        };
-        match read.await {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            result => result.map(Some),
-        }
+        });
     }
 
     /// In doubt, `false`: an upload too many does no harm.
     pub(crate) async fn has(&self, key: Digest) -> bool {
-        let exists = async { self.operator().await.ok()?.exists(&path(key)).await.ok() };
-        timeout(self.timeout, exists).await == Ok(Some(true))
+        let ask = async { self.0.objects().await?.has(&path(key)).await };
+        let answer = self.0.line.wait_for(Side::Uploads, 0, ask).await;
+        answer.inspect(|_| self.0.line.renew(Side::Uploads)).unwrap_or(false)
     }
 
     /// Overwrites, which mends a damaged entry. Returns whether the store now has it.
     pub(crate) async fn put(&self, entry: Entry) -> bool {
         let path = path(entry.key);
-        let upload = async {
-            let packed = entry.pack().await?;
-            self.upload_into_folder(&path, &packed).await?;
-            let mut counters = self.count();
-            counters.uploads += 1;
-            counters.bytes_uploaded += packed.len() as u64;
-            io::Result::Ok(())
+        if let Err(error) = async { self.upload(&path, entry.pack().await?).await }.await {
+            self.failed(error);
+            return false;
+        }
+        if is_first(&self.0.has_uploaded) && !matches!(self.0.location, Location::Folder(_)) {
+            self.warn_if_useless(async { self.0.probe().await?.write_if_absent().await }.await);
+        }
+        true
+    }
+
+    async fn upload(&self, path: &str, packed: Bytes) -> io::Result<()> {
+        let put = async || self.0.objects().await?.put(path, packed.clone()).await;
+        let tries = async {
+            let began = Instant::now();
+            let mut result = put().await;
+            if result.is_err() {
+                sleep(PAUSE_BEFORE_SECOND_TRY).await;
+                result = put().await;
+            }
+            self.0.line.judge(Side::Uploads, began, &result);
+            result
         };
-        let Err(error) = upload.await else { return true };
-        if error.kind() == io::ErrorKind::TimedOut {
-            self.upload_patience.give_up();
-        }
-        self.failed(error);
-        false
+        self.0.line.wait_for(Side::Uploads, packed.len(), tries).await?;
+        // They were counted as buffers took them, but look-ups have waited behind them since.
+        self.0.line.moved(packed.len());
+        let mut counters = self.count();
+        counters.uploads += 1;
+        counters.bytes_uploaded += packed.len() as u64;
+        Ok(())
     }
 
-    async fn upload_into_folder(&self, path: &str, packed: &Bytes) -> io::Result<()> {
-        let Err(error) = self.upload(path, packed).await else { return Ok(()) };
-        if error.kind() != io::ErrorKind::TimedOut {
-            self.make_folder_of(path).await;
-        }
-        self.upload(path, packed).await
-    }
-
-    async fn upload(&self, path: &str, packed: &Bytes) -> io::Result<()> {
-        let transfer = Duration::from_secs(packed.len() as u64 / SLOWEST_UPLOAD_BYTES_PER_SECOND);
-        let write = async { Ok(self.operator().await?.write(path, packed.clone()).await.map(drop)?) };
-        timeout(self.timeout + transfer, write).await.unwrap_or_else(|_| Err(self.too_slow()))
-    }
-
-    /// WebDAV refuses a file whose folder is missing. A plain HTTP server knows no folders, so kiln
-    /// speaks of them only after a refusal. If this fails, so will the next upload, and say why.
-    async fn make_folder_of(&self, path: &str) {
-        if let (Location::Webdav(_), Some(operator)) = (&self.location, self.operator.get()) {
-            let _ = timeout(self.timeout, operator.create_dir(opendal::raw::get_parent(path))).await;
+    async fn check_reading(&self) -> io::Result<()> {
+        match self.0.probe().await?.read().await? {
+            Answer::Doubtful(meaning) if self.count().hits == 0 => Err(io::Error::other(meaning)),
+            _ => Ok(()),
         }
     }
 
-    async fn operator(&self) -> io::Result<&Operator> {
-        let open = || async {
-            let (location, read_only) = (self.location.clone(), self.read_only);
-            Ok(tokio::task::spawn_blocking(move || location.open(read_only)).await??)
-        };
-        self.operator.get_or_try_init(open).await
+    /// A probe that is only late says nothing: it may have waited behind the links' own transfers.
+    fn warn_if_useless(&self, probed: io::Result<()>) {
+        if let Some(error) = probed.err().filter(|error| error.kind() != io::ErrorKind::TimedOut) {
+            self.0.line.warn(format!("the remote cache gives no results: {error}"));
+            self.failed(error);
+        }
     }
 
-    fn too_slow(&self) -> io::Error {
-        io::Error::new(io::ErrorKind::TimedOut, format!("no useful answer within {:?}", self.timeout))
-    }
-
-    fn failed(&self, error: impl Display) {
+    pub(crate) fn failed(&self, error: impl Display) {
         let mut counters = self.count();
         counters.errors += 1;
         // A dead store fails once for each unit.
@@ -228,11 +242,66 @@ impl RemoteStore {
     }
 
     fn count(&self) -> MutexGuard<'_, RemoteCounters> {
-        self.counters.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.counters.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+impl Shared {
+    async fn objects(&self) -> io::Result<&dyn Objects> {
+        Ok(&**self.objects.get_or_try_init(|| self.location.open(self.line.clone())).await?)
+    }
+
+    async fn probe(&self) -> io::Result<Probe<'_>> {
+        Probe::new(self.objects(), self.timeout).await
+    }
+}
+
+fn is_first(happened: &AtomicBool) -> bool {
+    !happened.swap(true, Ordering::SeqCst)
 }
 
 /// The two-digit folders keep a shared file system's folders small.
 fn path(key: Digest) -> String {
     format!("v{FORMAT_VERSION}/{key:.2}/{key}")
+}
+
+#[cfg(test)]
+mod tests {
+    use async_trait::async_trait;
+
+    use super::*;
+
+    /// Hangs until a time, and is empty from then on.
+    struct DownUntil(Instant);
+
+    #[async_trait]
+    impl Objects for DownUntil {
+        async fn get(&self, _: &str) -> io::Result<Answer> {
+            self.has("").await.map(|_| Answer::Missing)
+        }
+
+        async fn has(&self, _: &str) -> io::Result<bool> {
+            tokio::time::sleep_until(self.0).await;
+            Ok(false)
+        }
+
+        async fn put(&self, _: &str, _: Bytes) -> io::Result<()> {
+            self.has("").await.map(drop)
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_the_first_link_waits_for_a_hung_store_which_is_used_again_once_it_answers() {
+        let store = RemoteStore::new(&RemoteSettings::new("/unused")).unwrap();
+        assert!(store.0.objects.set(Box::new(DownUntil(Instant::now() + REST * 9))).is_ok());
+        let mut costs = Vec::new();
+        for _ in 0..4 {
+            let began = Instant::now();
+            store.get(Digest::of(b"key"), Purpose::Link).await;
+            costs.push((began.elapsed().as_secs(), store.take_warning().is_some(), store.takes_uploads()));
+            sleep(REST * 4).await;
+        }
+        assert_eq!(costs, [(3, true, false), (0, false, false), (0, false, false), (0, false, true)]);
+        assert_eq!((store.counters().errors, store.counters().misses), (3, 1));
+    }
 }
