@@ -138,6 +138,20 @@ fn tls_and_headers_pass_a_guarding_proxy_and_without_them_the_daemon_does_the_wo
 }
 
 #[test]
+fn an_engine_that_asks_for_a_long_rest_is_not_asked_again() {
+    // A `google.rpc.Status` of RESOURCE_EXHAUSTED, whose `RetryInfo` says 100 s.
+    let engine = Server::grpc(
+        "add_header content-type application/grpc; add_header grpc-status 8;
+         add_header grpc-status-details-bin CAgaMAoodHlwZS5nb29nbGVhcGlzLmNvbS9nb29nbGUucnBjLlJldHJ5SW5mbxIECgIIZA;
+         return 204;",
+    );
+    let machine =
+        Machine::new(&[("KILN_REAPI", &format!("grpc://{}", engine.address)), ("KILN_REAPI_JOBS", "1")]);
+    machine.build_from_nothing();
+    assert_eq!(fs::read_to_string(engine.path("requests")).unwrap().lines().count(), 1);
+}
+
+#[test]
 fn amds_layout_runs_on_an_engine_and_the_doctor_sees_it_there() {
     let engine = Server::buildbox(&[]);
     let (rocm, url) = (Compiler::hip(19).as_rocm(), format!("grpc://{}", engine.address));

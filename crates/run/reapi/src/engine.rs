@@ -6,6 +6,7 @@ use prost::Message;
 use tonic::metadata::{BinaryMetadataValue, MetadataMap};
 use tonic::transport::Channel;
 use tonic::{Code, Request, Response, Status};
+use tonic_types::StatusExt;
 
 use crate::api::capabilities_client::CapabilitiesClient;
 use crate::api::{self, digest_function};
@@ -14,6 +15,8 @@ use crate::{EngineSettings, SettingsError};
 
 /// gRPC's usual limit on a message is 4 MiB, whatever the engine says of batches.
 const LARGEST_BATCH: usize = 3 << 20;
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Engine {
@@ -92,10 +95,12 @@ pub async fn within<T>(time: Duration, call: impl Future<Output = Result<T, Stat
     tokio::time::timeout(time, call).await.map_err(late)?
 }
 
-/// A status that came inside a message.
+/// A status that came inside a message. It keeps its details, as one in a trailer does.
 pub fn check(status: Option<bazel_remote_apis::google::rpc::Status>) -> Result<(), Status> {
     match status {
-        Some(status) if status.code != 0 => Err(Status::new(status.code.into(), status.message)),
+        Some(status) if status.code != 0 => {
+            Err(Status::with_details(status.code.into(), &status.message, status.encode_to_vec().into()))
+        }
         _ => Ok(()),
     }
 }
@@ -103,17 +108,26 @@ pub fn check(status: Option<bazel_remote_apis::google::rpc::Status>) -> Result<(
 /// Whether the same call might succeed later. A missing input should be `FailedPrecondition`, but
 /// buildbox and BuildGrid say `Internal`.
 pub fn is_transient(status: &Status) -> bool {
-    !matches!(
-        status.code(),
-        Code::InvalidArgument
-            | Code::PermissionDenied
-            | Code::Unauthenticated
-            | Code::Unimplemented
-            | Code::OutOfRange
-            | Code::DeadlineExceeded
-    )
+    requested_delay(status).is_some()
+        || !matches!(
+            status.code(),
+            Code::InvalidArgument
+                | Code::PermissionDenied
+                | Code::Unauthenticated
+                | Code::Unimplemented
+                | Code::OutOfRange
+                | Code::DeadlineExceeded
+        )
 }
 
-pub async fn back_off(failures: u32) {
-    tokio::time::sleep(Duration::from_millis(100) * 3_u32.pow(failures)).await;
+/// How long the engine asks to be left alone, by `RetryInfo`.
+pub fn requested_delay(status: &Status) -> Option<Duration> {
+    status.get_details_retry_info()?.retry_delay
+}
+
+/// How long to wait before a call is made again. `None` if the engine asks for more than a job should
+/// wait, when it could run elsewhere.
+pub fn pause_after(status: &Status, failures: u32) -> Option<Duration> {
+    let requested = requested_delay(status).unwrap_or_default();
+    (requested <= LONGEST_PAUSE).then(|| requested.max(Duration::from_millis(100) * 3_u32.pow(failures)))
 }

@@ -17,7 +17,7 @@ use tonic::Status;
 
 use crate::api::{ActionResult, Digest, Platform, platform};
 use crate::blob::Blob;
-use crate::engine::{Engine, back_off, is_transient};
+use crate::engine::{Engine, is_transient, pause_after, requested_delay};
 use crate::step::{Files, StepAction, possible_outputs};
 use crate::toolchain::ShippedToolchain;
 use crate::{EngineSettings, SettingsError};
@@ -26,6 +26,9 @@ const ATTEMPTS: u32 = 3;
 
 /// After the engine has let a job down, other jobs are not kept waiting for it for this long.
 const REST: Duration = Duration::from_secs(30);
+
+/// The engine may ask for a longer rest, up to this.
+const LONGEST_REST: Duration = Duration::from_secs(3600);
 
 pub struct RemoteExecutor {
     unchecked_engine: Engine,
@@ -37,7 +40,12 @@ pub struct RemoteExecutor {
     slots: Semaphore,
     /// Jobs that start together must not each send the same 200 MB.
     sending_toolchain: tokio::sync::Mutex<()>,
-    outage: Mutex<Option<(Instant, ExecuteError)>>,
+    outage: Mutex<Option<Outage>>,
+}
+
+struct Outage {
+    until: Instant,
+    error: ExecuteError,
 }
 
 struct Offer {
@@ -131,13 +139,11 @@ impl RemoteExecutor {
                 Err(status) => status,
             };
             failures += 1;
-            if failures == ATTEMPTS || !is_transient(&status) {
-                let error = explain(status);
-                *lock(&self.outage) = Some((Instant::now(), error.clone()));
-                return Err(error);
-            }
+            let pause =
+                pause_after(&status, failures).filter(|_| failures < ATTEMPTS && is_transient(&status));
+            let Some(pause) = pause else { return Err(self.begin_outage(status)) };
             tracing::debug!(%status, "trying a job again");
-            back_off(failures).await;
+            tokio::time::sleep(pause).await;
             self.refuse_during_outage()?;
         }
     }
@@ -232,9 +238,19 @@ impl RemoteExecutor {
         }
     }
 
+    fn begin_outage(&self, status: Status) -> ExecuteError {
+        let until = Instant::now() + requested_delay(&status).unwrap_or_default().clamp(REST, LONGEST_REST);
+        let error = explain(status);
+        let mut outage = lock(&self.outage);
+        if outage.as_ref().is_none_or(|outage| outage.until < until) {
+            *outage = Some(Outage { until, error: error.clone() });
+        }
+        error
+    }
+
     fn refuse_during_outage(&self) -> Result<(), ExecuteError> {
         match &*lock(&self.outage) {
-            Some((began, error)) if began.elapsed() < REST => Err(error.clone()),
+            Some(Outage { until, error }) if Instant::now() < *until => Err(error.clone()),
             _ => Ok(()),
         }
     }

@@ -17,6 +17,8 @@ mod operation;
 mod settings;
 mod step;
 mod storage;
+#[cfg(test)]
+mod tests;
 mod toolchain;
 
 pub use executor::RemoteExecutor;

@@ -15,7 +15,7 @@ use tonic::{Code, Status, Streaming};
 use crate::api::action_cache_client::ActionCacheClient;
 use crate::api::execution_client::ExecutionClient;
 use crate::api::{self, ActionResult, Digest, ExecuteResponse, execution_stage};
-use crate::engine::{Engine, back_off, check, is_transient, short_call};
+use crate::engine::{Engine, check, is_transient, pause_after, short_call};
 
 /// In a row, with no update between them.
 const MOST_BROKEN_STREAMS: u32 = 4;
@@ -24,7 +24,8 @@ const MOST_BROKEN_STREAMS: u32 = 4;
 struct Following<'a> {
     engine: &'a Engine,
     name: Option<String>,
-    /// `None` once a worker has the action.
+    queue_timeout: Duration,
+    /// `None` while a worker has the action.
     queue_deadline: Option<Instant>,
     broken_streams: u32,
 }
@@ -47,13 +48,17 @@ impl Engine {
     /// Runs the action, whatever the action cache holds.
     pub async fn run(&self, action: &Digest, queue_timeout: Duration) -> Result<ActionResult, Status> {
         let queue_deadline = Instant::now().checked_add(queue_timeout);
-        let mut following = Following { engine: self, name: None, queue_deadline, broken_streams: 0 };
+        let mut following =
+            Following { engine: self, name: None, queue_timeout, queue_deadline, broken_streams: 0 };
         let last = loop {
             match following.read_stream(action).await {
                 Ok(last) => break last,
                 Err(status) if following.can_resume_after(&status) => {
+                    let Some(pause) = pause_after(&status, following.broken_streams) else {
+                        return Err(status);
+                    };
                     tracing::debug!(%status, operation = following.name, "resuming an operation");
-                    back_off(following.broken_streams).await;
+                    tokio::time::sleep(pause).await;
                     following.broken_streams += 1;
                 }
                 Err(status) => return Err(status),
@@ -82,9 +87,13 @@ impl Following<'_> {
             let metadata = update.metadata.unwrap_or_default();
             let stage =
                 api::ExecuteOperationMetadata::decode(&metadata.value[..]).unwrap_or_default().stage();
-            if !matches!(stage, execution_stage::Value::CacheCheck | execution_stage::Value::Queued) {
-                self.queue_deadline = None;
-            }
+            // An action goes back to the queue when its worker is lost.
+            self.queue_deadline = match stage {
+                execution_stage::Value::CacheCheck | execution_stage::Value::Queued => {
+                    self.queue_deadline.or_else(|| Instant::now().checked_add(self.queue_timeout))
+                }
+                _ => None,
+            };
             self.name = Some(update.name);
             self.broken_streams = 0;
         }

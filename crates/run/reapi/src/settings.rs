@@ -45,7 +45,7 @@ impl EngineSettings {
 
     /// Connects on first use.
     pub(crate) fn channel(&self) -> Result<Channel, SettingsError> {
-        let invalid = || SettingsError::Url(self.url.clone());
+        let invalid = || SettingsError::Url;
         let (url, tls) = match self.url.split_once("://").ok_or_else(invalid)? {
             ("grpc" | "http", address) => (format!("http://{address}"), false),
             ("grpcs" | "https", address) => (format!("https://{address}"), true),
@@ -91,8 +91,9 @@ impl EngineSettings {
 
 #[derive(Debug, thiserror::Error)]
 pub enum SettingsError {
-    #[error("`{0}` is no address of a Remote Execution engine; use grpc://HOST:PORT or grpcs://HOST:PORT")]
-    Url(String),
+    /// It does not repeat the address, which may hold a password.
+    #[error("the Remote Execution engine's address must be grpc://HOST:PORT or grpcs://HOST:PORT")]
+    Url,
     #[error("the Remote Execution header `{0}` has a character that gRPC forbids")]
     Header(String),
     #[error("cannot read {}: {}", .0.display(), .1)]
