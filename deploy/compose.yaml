@@ -3,13 +3,13 @@ name: kiln
 
 x-kiln: &kiln
   image: kiln:0.2.0
-  build: { context: .., dockerfile: deploy/Dockerfile }
   restart: unless-stopped
   cap_drop: [ALL]
 
 services:
   kilnd:
     <<: *kiln
+    build: { context: .., dockerfile: deploy/Dockerfile }
     command: >-
       kilnd --listen 0.0.0.0:7878 --tokens /run/secrets/tokens
       --tls-cert /run/secrets/cert --tls-key /run/secrets/key
@@ -21,6 +21,8 @@ services:
 
   worker:
     <<: *kiln
+    # kilnd builds the image: two builds of one tag at once collide.
+    pull_policy: never
     environment:
       KILN_SERVER: https://kilnd:7878
       KILN_CA: /run/secrets/cert

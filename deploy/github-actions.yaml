@@ -7,15 +7,13 @@ on:
 permissions:
   contents: read
 
-env:
-  CMAKE_HIP_LINKER_LAUNCHER: kiln
-  CMAKE_CXX_LINKER_LAUNCHER: kiln
-
 jobs:
   # Needs no server: GitHub keeps one file between runs.
   with-a-cache-file:
     runs-on: [self-hosted, linux]
     steps:
+      - name: Give this job a daemon and a cache of its own
+        run: echo "KILN_DIR=$RUNNER_TEMP/kiln" >> "$GITHUB_ENV"
       - uses: actions/checkout@v5
       - uses: actions/cache@v4
         with:
@@ -25,8 +23,10 @@ jobs:
       - if: hashFiles('kiln.cache') != ''
         run: kiln cache import kiln.cache
         continue-on-error: true
-      - run: cmake -B build -G Ninja && cmake --build build
+      - run: cmake -B build -G Ninja && kiln wrap cmake --build build
       - run: kiln stats && kiln cache export kiln.cache
+      - if: always()
+        run: kiln stop
 
   # Every runner shares one bucket. The environment `cache-writer`, limited to main, holds keys that
   # may write; those of `cache-reader` may only read.
@@ -39,8 +39,11 @@ jobs:
       AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
       AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
     steps:
+      - name: Give this job a daemon and a cache of its own
+        run: echo "KILN_DIR=$RUNNER_TEMP/kiln" >> "$GITHUB_ENV"
       - uses: actions/checkout@v5
-      - run: cmake -B build -G Ninja && cmake --build build
+      - run: cmake -B build -G Ninja && kiln wrap cmake --build build
+      - run: kiln stats
       - name: Wait for kiln's uploads
         if: always()
-        run: kiln stats && kiln stop
+        run: kiln stop

@@ -3,7 +3,7 @@ kind: Deployment
 metadata:
   name: kiln-worker
 spec:
-  replicas: 4
+  replicas: 8
   selector:
     matchLabels: { app.kubernetes.io/name: kiln-worker }
   template:
@@ -18,7 +18,9 @@ spec:
       containers:
         - name: worker
           image: kiln:0.2.0
-          command: [kiln-worker, --toolchain=/opt/llvm/bin, --slots=8, --memory=14GiB]
+          # At its memory limit the whole container is killed, with every job. So the limit is above
+          # what all slots can take together, and a job that needs more than its share fails alone.
+          command: [kiln-worker, --toolchain=/opt/llvm/bin, --slots=4, --memory=7GiB, --job-memory=3GiB]
           env:
             - { name: KILN_SERVER, value: "https://kilnd:7878" }
             - { name: KILN_CA, value: /etc/kiln/cert.pem }
@@ -26,7 +28,7 @@ spec:
               valueFrom:
                 secretKeyRef: { name: kiln, key: worker-token }
           resources:
-            requests: { cpu: "8", memory: 16Gi }
+            requests: { cpu: "4", memory: 8Gi }
             limits: { memory: 16Gi }
           securityContext:
             allowPrivilegeEscalation: false

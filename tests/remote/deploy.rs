@@ -101,6 +101,51 @@ fn flags_and_variables_are_ones_that_the_programs_have() {
 }
 
 #[test]
+fn the_units_use_no_specifier_that_systemd_247_lacks() {
+    for unit in ["systemd/kilnd.service", "systemd/kiln-worker.service"] {
+        for specified in text(unit).split('%').skip(1) {
+            assert!(specified.starts_with(['C', 'E', 'L', 'S', 't']), "{unit}: %{specified}");
+        }
+    }
+}
+
+#[test]
+fn compose_builds_the_image_once_and_pulls_no_other_of_its_name() {
+    let compose = Line::new(program("docker-compose")).env("WORKER_TOKEN", "token").arg("--file");
+    let config = sandbox!().run(&compose.arg(deploy("compose.yaml")).args(["config", "--format=json"]));
+    let config: Value = serde_json::from_str(&stdout(&config)).unwrap();
+    let (builders, others): (Vec<_>, Vec<_>) =
+        config["services"].as_object().unwrap().values().partition(|service| service["build"].is_object());
+    assert_eq!(builders.len(), 1);
+    for service in others {
+        assert_eq!((&service["image"], &service["pull_policy"]), (&builders[0]["image"], &json!("never")));
+    }
+}
+
+#[test]
+fn a_pods_jobs_cannot_reach_its_memory_limit_together() {
+    let manifest = text("kubernetes/worker.yaml");
+    let number = |before: &str, unit: &str| -> u32 {
+        let (_, rest) = manifest.split_once(before).unwrap_or_else(|| panic!("no {before}"));
+        rest.split_once(unit).unwrap().0.parse().unwrap()
+    };
+    let most = number("--slots=", ",") * (number("--job-memory=", "GiB") + 1);
+    assert!(most <= number("limits: { memory: ", "Gi"));
+}
+
+#[test]
+fn each_job_of_the_workflow_has_its_own_daemon_and_needs_no_launcher() {
+    let workflow = text("github-actions.yaml");
+    let jobs: Vec<_> = workflow.split("steps:").skip(1).collect();
+    assert!(!jobs.is_empty() && !workflow.contains("LAUNCHER"));
+    for job in jobs {
+        let steps = ["KILN_DIR=$RUNNER_TEMP/", "kiln wrap cmake --build", "run: kiln stop"];
+        let places = steps.map(|step| job.find(step));
+        assert!(places[0].is_some() && places.is_sorted(), "{job}");
+    }
+}
+
+#[test]
 fn the_units_commands_make_a_farm_that_gives_local_bytes_and_the_dashboards_metrics() {
     let (daemon_host, worker_host) = (sandbox!(), sandbox!());
     daemon_host.run(&Line::new(deploy("make-secrets")).args([".", "localhost"]));
@@ -113,7 +158,7 @@ fn the_units_commands_make_a_farm_that_gives_local_bytes_and_the_dashboards_metr
             unit.lines().find_map(|line| line.strip_prefix("ExecStart=/usr/bin/")).unwrap().split(' ');
         let folder = daemon_host.folder().display().to_string();
         Line::new(built(&daemon_host, words.next().unwrap()))
-            .args(words.map(|word| word.replace("%d", &folder)))
+            .args(words.map(|word| word.replace("${CREDENTIALS_DIRECTORY}", &folder)))
     };
 
     let farm = Server::start(|address, _| {
