@@ -73,15 +73,22 @@ fn a_named_profile_gives_region_and_process_whatever_keys_the_variables_hold() {
 }
 
 #[test]
-fn a_session_token_does_not_follow_a_redirect_to_another_server() {
+fn no_secret_follows_a_redirect_to_another_server_or_reaches_the_log() {
     let elsewhere = Server::plain("");
     let front = Server::plain(&format!("return 307 http://{}$uri;", elsewhere.address));
-    let url = format!("s3://kiln/ci?endpoint=http://{}", front.address);
-    let machine =
-        Machine::new(&[("KILN_REMOTE", &url), S3_LOGIN[0], S3_LOGIN[1], ("AWS_SESSION_TOKEN", "secret")]);
+    let url = format!("s3://kiln/ci?endpoint=http://ci:hunter2@{}", front.address);
+    let machine = Machine::new(&[
+        ("KILN_REMOTE", &url),
+        S3_LOGIN[0],
+        S3_LOGIN[1],
+        ("AWS_SESSION_TOKEN", "hunter2"),
+        ("KILN_LOG", "debug"),
+    ]);
     machine.build_from_nothing();
     machine.stop_daemon();
-    assert!(front.requests("GET")[0].ends_with("secret"));
+    assert!(front.requests("GET")[0].ends_with("hunter2"));
+    let log = String::from_utf8(machine.read(machine.kiln_dir().join("kilnd.log"))).unwrap();
+    assert!(log.contains("DEBUG") && !log.contains("hunter2") && !log.contains(S3_LOGIN[1].1), "{log}");
     let requests = elsewhere.requests("");
     assert!(requests.iter().all(|request| request.ends_with("- -")), "{requests:?}");
     assert!(requests.iter().any(|request| request.starts_with("PUT 201")));

@@ -49,14 +49,14 @@ impl Bucket {
             .with_file_read(TokioFileRead)
             .with_http_send(transport.clone())
             .with_command_execute(TokioCommandExecute);
-        let profile = match address.profile.clone().or_else(|| env::var("AWS_PROFILE").ok()) {
+        let profile = match address.profile.clone().or_else(|| variable(&["AWS_PROFILE"])) {
             Some(name) => {
                 Some(SharedConfig::new().with_profile(name).load(&context).await.map_err(io::Error::other)?)
             }
             None => None,
         };
         let region = (address.region.clone())
-            .or_else(|| ["AWS_REGION", "AWS_DEFAULT_REGION"].iter().find_map(|name| env::var(name).ok()))
+            .or_else(|| variable(&["AWS_REGION", "AWS_DEFAULT_REGION"]))
             .or_else(|| Some(profile.as_ref()?.region()?.into()));
 
         let mut s3 = S3::default()
@@ -66,8 +66,11 @@ impl Bucket {
             .credential_provider_chain(
                 ProvideCredentialChain::new().push(Credentials::new(address, context)),
             );
-        if let Some(endpoint) = address.endpoint.as_deref().or_else(|| profile.as_ref()?.endpoint_url()) {
-            s3 = s3.endpoint(endpoint);
+        let endpoint = (address.endpoint.clone())
+            .or_else(|| variable(&["AWS_ENDPOINT_URL", "AWS_ENDPOINT", "AWS_S3_ENDPOINT"]))
+            .or_else(|| Some(profile.as_ref()?.endpoint_url()?.into()));
+        if let Some(endpoint) = endpoint {
+            s3 = s3.endpoint(&without_login(&endpoint));
         }
         if address.credentials == CredentialSource::Unsigned {
             s3 = s3.skip_signature();
@@ -101,6 +104,17 @@ impl Objects for Bucket {
     async fn put(&self, path: &str, bytes: Bytes) -> io::Result<()> {
         self.0.write(path, bytes).await.map(drop).map_err(without_context)
     }
+}
+
+/// The first of these that is set.
+fn variable(names: &[&str]) -> Option<String> {
+    names.iter().find_map(|name| env::var(name).ok().filter(|value| !value.is_empty()))
+}
+
+/// S3 has no use for one, and OpenDAL would log it. The scheme may be left out.
+fn without_login(endpoint: &str) -> String {
+    let (scheme, rest) = endpoint.split_once("://").unwrap_or(("https", endpoint));
+    format!("{scheme}://{}", rest.rsplit_once('@').map_or(rest, |(_, place)| place))
 }
 
 fn as_miss(error: opendal::Error) -> io::Result<Answer> {
