@@ -59,16 +59,15 @@ fn run(options: WorkerFlags) -> Result<()> {
     let config = Config::load_for_service()?;
     options.logging.start();
     raise_file_limit();
-    let folder = config.dir.join("scratch");
-    let scratch = Scratch::claim(&folder).with_context(|| format!("cannot use {}", folder.display()))?;
+    let scratch = config.dir.join("scratch");
     let memory = options.memory.or(config.memory).map_or_else(admission::default_memory, |size| size.0);
 
     // One thread starts every child, and lives as long as they may: see `child`.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     if let Some(folder) = &options.local {
-        runtime.block_on(serve_locally(folder, scratch, memory))
+        runtime.block_on(serve_locally(folder, Scratch::on_local_storage(Some(scratch))?, memory))
     } else {
-        runtime.block_on(serve_farm(&config, options, scratch, memory))
+        runtime.block_on(serve_farm(&config, options, Scratch::inside(scratch)?, memory))
     }
 }
 
@@ -77,7 +76,7 @@ async fn serve_locally(folder: &Path, scratch: Scratch, memory: u64) -> Result<(
     let hello = v1::Hello { name: "local".into(), memory, local: true, ..Default::default() };
     let runner = Arc::new(Runner::new(scratch, 1, memory, None));
     match session::serve(transport, hello, &runner, drain_signal()?).await {
-        Ok(()) | Err(ConnectionError::Broken(_)) => Ok(()),
+        Ok(()) | Err(ConnectionError::Broken(_)) => Ok(runner.check_scratch()?),
         Err(error) => Err(error.into()),
     }
 }
@@ -115,6 +114,7 @@ async fn serve_farm(config: &Config, options: WorkerFlags, scratch: Scratch, mem
             Err(error @ ConnectionError::Denied(_)) => return Err(error.into()),
             Err(error) => error.to_string(),
         };
+        runner.check_scratch()?;
         if runner.has_stale_toolchain() {
             bail!("a toolchain's files have changed; start the worker again");
         }

@@ -23,7 +23,7 @@ pub async fn run(
     launcher: &Launcher<'_>,
     scratch: &Scratch,
 ) -> Result<Verdict, Stop> {
-    let (scratch, inputs) = (scratch.path(), job.inputs.clone());
+    let (scratch, inputs) = (scratch.path()?, job.inputs.clone());
     let stage = move || {
         let place = Workplace::new(&scratch)?;
         inputs.iter().try_for_each(|(name, bytes)| fs::write(place.folder.path().join(name), bytes))?;
@@ -53,6 +53,9 @@ pub async fn run(
             let missing = |error| Stop::Refused(format!("the toolchain left no {name}: {error}"));
             fs::read(place.folder.path().join(name)).map(Bytes::from).map_err(missing)
         };
+        if !place.folder.path().exists() {
+            return Err(Stop::Lost("the job's folder was deleted".into()));
+        }
         let outputs = match failure {
             None => Ok(names.iter().map(read).collect::<Result<_, _>>()?),
             Some(status) => {

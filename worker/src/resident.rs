@@ -113,7 +113,7 @@ impl Resident {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         command.stdin(OwnedFd::from(theirs)).env("GLIBC_TUNABLES", ALLOCATOR_TUNING);
-        let place = Workplace::new(&scratch.path())?;
+        let place = Workplace::new(&scratch.path()?)?;
         Ok(Self {
             toolchain: launcher.toolchain.clone(),
             options: None,

@@ -13,7 +13,7 @@ use crate::job::{FetchedJob, Stop, Verdict};
 use crate::launcher::Launcher;
 use crate::lock::lock;
 use crate::resident::Residents;
-use crate::scratch::Scratch;
+use crate::scratch::{NoScratch, Scratch};
 use crate::{allowed, programs};
 
 /// A farm's worker has these.
@@ -44,6 +44,10 @@ impl Runner {
     pub fn has_stale_toolchain(&self) -> bool {
         let ids: Vec<_> = lock(&self.toolchains).keys().copied().collect();
         ids.into_iter().any(|id| self.confirmed_toolchain(id).is_err())
+    }
+
+    pub fn check_scratch(&self) -> Result<(), NoScratch> {
+        self.scratch.check()
     }
 
     pub fn resize(&self, slots: usize) {

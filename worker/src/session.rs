@@ -66,7 +66,7 @@ pub async fn serve(
                 Err(_cancelled) => {}
             },
             _ = heartbeats.tick() => {
-                if !is_local && runner.has_stale_toolchain() {
+                if runner.check_scratch().is_err() || !is_local && runner.has_stale_toolchain() {
                     break Ok(());
                 }
                 runner.retire_idle_residents();
