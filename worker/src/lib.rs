@@ -25,6 +25,7 @@ mod runner;
 mod scratch;
 mod service;
 mod session;
+mod tasks;
 
 use std::path::Path;
 use std::process::ExitCode;

@@ -14,11 +14,11 @@ use kiln_proto::v1::order::Kind as Order;
 use kiln_proto::v1::worker_message::Kind as Message;
 use kiln_proto::{INLINE_BUDGET, decode_digest, micros, required, v1};
 use tokio::sync::{mpsc, watch};
-use tokio::task::{AbortHandle, JoinSet};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use crate::job::{FetchedJob, Stop, Verdict};
 use crate::runner::Runner;
+use crate::tasks::Tasks;
 
 pub async fn serve(
     transport: Transport,
@@ -39,16 +39,16 @@ pub async fn serve(
 
     let mut heartbeats = tokio::time::interval(Duration::from_micros(welcome.heartbeat_interval.max(1000)));
     heartbeats.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    let (mut tasks, mut jobs) = (JoinSet::new(), HashMap::<u64, AbortHandle>::new());
+    let mut tasks = Tasks::default();
     let mut is_draining = false;
     let end = loop {
         tokio::select! {
             order = orders.message() => match order.map(|order| order.map(|order| order.kind)) {
                 Ok(Some(Some(Order::Assign(job)))) => {
                     let (id, limit) = (job.id, Size(welcome.max_blob_size));
-                    jobs.insert(id, tasks.spawn(answer(job, transport.clone(), runner.clone(), limit)));
+                    tasks.start(id, answer(job, transport.clone(), runner.clone(), limit));
                 }
-                Ok(Some(Some(Order::Cancel(id)))) => jobs.remove(&id).iter().for_each(AbortHandle::abort),
+                Ok(Some(Some(Order::Cancel(id)))) => tasks.cancel(id),
                 Ok(Some(Some(Order::Slots(slots)))) if is_local => runner.resize(slots as usize),
                 Ok(Some(Some(Order::Toolchain(paths)))) if is_local => {
                     postcard::from_bytes(&paths).into_iter().for_each(|paths| runner.add_toolchain(paths));
@@ -57,14 +57,7 @@ pub async fn serve(
                 Ok(None) => break Ok(()),
                 Err(status) => break Err(status.into()),
             },
-            Some(finished) = tasks.join_next() => match finished {
-                Ok(result) => {
-                    jobs.remove(&result.id);
-                    send(Message::Result(result));
-                }
-                Err(error) if error.is_panic() => break Err(ConnectionError::Failed(error.to_string())),
-                Err(_cancelled) => {}
-            },
+            Some(result) = tasks.next_result() => send(Message::Result(result)),
             _ = heartbeats.tick() => {
                 if runner.check_scratch().is_err() || !is_local && runner.has_stale_toolchain() {
                     break Ok(());
@@ -82,25 +75,19 @@ pub async fn serve(
     end
 }
 
-async fn answer(
-    job: v1::Assignment,
-    transport: Transport,
-    runner: Arc<Runner>,
-    limit: Size,
-) -> v1::JobResult {
-    let (id, label) = (job.id, job.label.clone());
+async fn answer(job: v1::Assignment, transport: Transport, runner: Arc<Runner>, limit: Size) -> Answer {
+    let label = job.label.clone();
     let work = async {
         let (verdict, duration) = runner.run(&fetch(job, &transport).await?).await?;
         deliver(verdict, duration, &transport, limit).await
     };
-    let answer = work.await.unwrap_or_else(|stop| {
+    work.await.unwrap_or_else(|stop| {
         tracing::warn!(job = label, ?stop, "a job was not run");
         match stop {
             Stop::Refused(rule) => Answer::Refused(rule),
             Stop::Lost(cause) => Answer::Lost(cause),
         }
-    });
-    v1::JobResult { id, kind: Some(answer) }
+    })
 }
 
 async fn fetch(job: v1::Assignment, transport: &Transport) -> Result<FetchedJob, Stop> {
