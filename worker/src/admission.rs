@@ -1,8 +1,6 @@
 //! Lets jobs start, in order, when there is a slot for them and memory enough.
 
 use std::collections::VecDeque;
-use std::fs;
-use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
@@ -109,21 +107,6 @@ impl Drop for Slot<'_> {
             }
         });
     }
-}
-
-/// Three quarters of the machine's memory, or of the tightest control group round this process.
-pub fn default_memory() -> u64 {
-    let system = rustix::system::sysinfo();
-    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let group = Path::new(groups.lines().find_map(|line| line.strip_prefix("0::/")).unwrap_or_default());
-    let limit = |group: &Path| {
-        fs::read_to_string(Path::new("/sys/fs/cgroup").join(group).join("memory.max"))
-            .ok()?
-            .trim()
-            .parse()
-            .ok()
-    };
-    group.ancestors().filter_map(limit).fold(system.totalram * u64::from(system.mem_unit), u64::min) / 4 * 3
 }
 
 #[cfg(test)]

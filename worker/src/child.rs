@@ -2,7 +2,7 @@
 //!
 //! A process can only confine itself, so the worker starts a copy of its own program. The copy
 //! arranges to die with the thread that started it, takes on its limits and its sandbox, and then
-//! becomes the toolchain's program, or a resident.
+//! becomes the toolchain's program, a resident, or the reader of a toolchain's files.
 
 use std::convert::Infallible;
 use std::ffi::OsString;
@@ -12,6 +12,8 @@ use std::process::{self, ExitCode};
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, ensure};
+use kiln_job::ToolchainId;
+use kiln_toolchain::Installation;
 use landlock::{
     ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr,
     Scope, path_beneath_rules,
@@ -19,7 +21,7 @@ use landlock::{
 use rustix::process::{Resource, Rlimit, Signal};
 use serde::{Deserialize, Serialize};
 
-use crate::resident_process;
+use crate::{proof_process, resident_process};
 
 /// Begins what a child says when it could not get as far as the toolchain.
 pub const FAULT: &str = "kiln-worker could not start a job:";
@@ -54,6 +56,11 @@ pub enum Role {
     Resident {
         library: OsString,
     },
+    /// Finds the identity of whichever of these installations has the one expected.
+    Proof {
+        installations: Vec<Installation>,
+        expected: ToolchainId,
+    },
 }
 
 pub fn has_landlock() -> bool {
@@ -82,6 +89,7 @@ fn begin() -> Result<Infallible> {
     }
     match setup.role {
         Role::Resident { library } => resident_process::serve(Path::new(&library)),
+        Role::Proof { installations, expected } => proof_process::serve(installations, expected),
         Role::Program { path, name } => {
             let mut program = process::Command::new(&path);
             let error = program.arg0(name).args(env::args_os().skip(2)).env_remove(SETUP_VARIABLE).exec();

@@ -33,8 +33,12 @@ impl Launcher<'_> {
     }
 
     pub fn resident(&self) -> Option<Command> {
-        let model = Tool::ALL.into_iter().find_map(|tool| self.toolchain.command(tool))?;
-        self.command(Role::Resident { library: self.toolchain.library()?.into() }, &model)
+        self.beside_toolchain(Role::Resident { library: self.toolchain.library()?.into() })
+    }
+
+    /// A process that finds libraries as the toolchain's programs do.
+    pub fn beside_toolchain(&self, role: Role) -> Option<Command> {
+        self.command(role, &Tool::ALL.into_iter().find_map(|tool| self.toolchain.command(tool))?)
     }
 
     /// Of the environment, only what the toolchain asks for reaches a job.

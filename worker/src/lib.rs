@@ -1,8 +1,8 @@
 //! `kiln-worker`: takes jobs from a daemon, and runs each in a process of its own.
 //!
 //! The daemon's own worker and a farm's differ in whom they trust. The local one runs whatever its
-//! user's build asks for. A farm's runs only its configured toolchains, with allowed options, in a
-//! sandbox, under limits.
+//! user's build asks for, and so does one that the daemon starts on another host. A farm's runs only its
+//! configured toolchains, with allowed options, in a sandbox, under limits.
 //!
 //! # Invariants
 //!
@@ -12,13 +12,19 @@
 //! - A trouble of this machine is never reported as the toolchain's verdict on a job.
 
 mod admission;
+mod allocation;
 mod allowed;
 mod child;
+mod guest;
+mod invitation;
 mod job;
+mod keeper;
 mod launcher;
 mod lock;
 mod options;
 mod programs;
+mod proof;
+mod proof_process;
 mod resident;
 mod resident_process;
 mod runner;
@@ -37,13 +43,16 @@ use clap::Parser;
 use kiln_config::Config;
 use kiln_connection::{ConnectionError, RunFolder, Server, Transport};
 use kiln_proto::{encode_digest, v1};
-use tokio::sync::watch;
 
+pub use crate::allocation::host_name;
 pub use crate::allowed::check_options;
+pub use crate::invitation::Invitation;
 pub use crate::options::{Toolchains, WorkerFlags};
 use crate::runner::{Limits, Runner};
 use crate::scratch::Scratch;
+use crate::service::drain_signal;
 pub use crate::service::{Logging, raise_file_limit, termination};
+use crate::session::Standing;
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 
@@ -51,24 +60,33 @@ pub fn main() -> ExitCode {
     if let Some(end) = child::main() {
         return end;
     }
-    let Err(error) = run(WorkerFlags::parse()) else { return ExitCode::SUCCESS };
-    eprintln!("kiln-worker: {error:#}");
-    ExitCode::FAILURE
+    run(WorkerFlags::parse()).unwrap_or_else(|error| {
+        eprintln!("kiln-worker: {error:#}");
+        ExitCode::FAILURE
+    })
 }
 
-fn run(options: WorkerFlags) -> Result<()> {
-    let config = Config::load_for_service()?;
-    options.logging.start();
-    raise_file_limit();
-    let scratch = config.dir.join("scratch");
-    let memory = options.memory.or(config.memory).map_or_else(admission::default_memory, |size| size.0);
-
+fn run(options: WorkerFlags) -> Result<ExitCode> {
     // One thread starts every child, and lives as long as they may: see `child`.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    if let Some(folder) = &options.local {
-        runtime.block_on(serve_locally(folder, Scratch::on_local_storage(Some(scratch))?, memory))
-    } else {
-        runtime.block_on(serve_farm(&config, options, Scratch::inside(scratch)?, memory))
+    if let Some(words) = &options.keep {
+        return runtime.block_on(keeper::keep(words));
+    }
+    options.logging.start();
+    raise_file_limit();
+    runtime.block_on(serve(options)).map(|()| ExitCode::SUCCESS)
+}
+
+async fn serve(options: WorkerFlags) -> Result<()> {
+    if options.burst {
+        return guest::serve().await;
+    }
+    let config = Config::load_for_service()?;
+    let scratch = config.dir.join("scratch");
+    let memory = options.memory.or(config.memory).map_or_else(allocation::default_memory, |size| size.0);
+    match &options.local {
+        Some(folder) => serve_locally(folder, Scratch::on_local_storage(Some(scratch))?, memory).await,
+        None => serve_farm(&config, options, Scratch::inside(scratch)?, memory).await,
     }
 }
 
@@ -76,7 +94,7 @@ async fn serve_locally(folder: &Path, scratch: Scratch, memory: u64) -> Result<(
     let transport = Transport::local(&RunFolder::open(folder)?).await?;
     let hello = v1::Hello { name: "local".into(), memory, local: true, ..Default::default() };
     let runner = Arc::new(Runner::new(scratch, 1, memory, None));
-    match session::serve(transport, hello, &runner, drain_signal()?).await {
+    match session::serve(transport, hello, Standing::Local, &runner, drain_signal()?).await {
         Ok(()) | Err(ConnectionError::Broken(_)) => Ok(runner.check_scratch()?),
         Err(error) => Err(error.into()),
     }
@@ -93,11 +111,11 @@ async fn serve_farm(config: &Config, options: WorkerFlags, scratch: Scratch, mem
 
     let slots = options.slots.unwrap_or(config.jobs).get();
     let hello = v1::Hello {
-        name: options.name.unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into()),
+        name: options.name.unwrap_or_else(host_name),
         slots: slots.try_into()?,
         memory,
         toolchains: toolchains.iter().map(|toolchain| encode_digest(toolchain.id().0)).collect(),
-        local: false,
+        ..Default::default()
     };
     let limits = Limits { time: options.job_time, memory: options.job_memory.map_or(memory, |size| size.0) };
     let runner = Arc::new(Runner::new(scratch, slots, memory, Some(limits)));
@@ -108,7 +126,7 @@ async fn serve_farm(config: &Config, options: WorkerFlags, scratch: Scratch, mem
     while !*draining.borrow() {
         let session = async {
             let transport = server.connect().await?;
-            session::serve(transport, hello.clone(), &runner, draining.clone()).await
+            session::serve(transport, hello.clone(), Standing::Farm, &runner, draining.clone()).await
         };
         let problem = match session.await {
             Ok(()) => "the daemon ended the call".into(),
@@ -126,19 +144,4 @@ async fn serve_farm(config: &Config, options: WorkerFlags, scratch: Scratch, mem
         tokio::time::sleep(RECONNECT_PAUSE).await;
     }
     Ok(())
-}
-
-/// Turns true at the first signal. A second ends the worker at once.
-fn drain_signal() -> Result<watch::Receiver<bool>> {
-    let (first, (drain, draining)) = (termination()?, watch::channel(false));
-    tokio::spawn(async move {
-        first.await;
-        tracing::info!("draining; another signal ends the jobs at once");
-        drain.send_replace(true);
-        if let Ok(second) = termination() {
-            second.await;
-            std::process::exit(1);
-        }
-    });
-    Ok(draining)
 }

@@ -1,5 +1,6 @@
 //! The worker's command line.
 
+use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -41,6 +42,12 @@ pub struct WorkerFlags {
     /// Work for the daemon that listens in this folder, and starts this
     #[arg(long, hide = true, exclusive = true)]
     pub local: Option<PathBuf>,
+    /// Work for the daemon whose invitation is on the standard input
+    #[arg(long, hide = true, exclusive = true)]
+    pub burst: bool,
+    /// Run this command for as long as the standard input is open, and pass it the first line
+    #[arg(long, hide = true, exclusive = true, num_args = 1.., allow_hyphen_values = true)]
+    pub keep: Option<Vec<OsString>>,
 }
 
 #[derive(clap::Args)]

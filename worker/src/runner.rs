@@ -43,7 +43,11 @@ impl Runner {
 
     pub fn has_stale_toolchain(&self) -> bool {
         let ids: Vec<_> = lock(&self.toolchains).keys().copied().collect();
-        ids.into_iter().any(|id| self.confirmed_toolchain(id).is_err())
+        ids.into_iter().any(|id| !self.has_toolchain(id))
+    }
+
+    pub fn has_toolchain(&self, id: ToolchainId) -> bool {
+        self.confirmed_toolchain(id).is_ok()
     }
 
     pub fn check_scratch(&self) -> Result<(), NoScratch> {

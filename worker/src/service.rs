@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 
@@ -49,4 +50,19 @@ pub fn termination() -> io::Result<impl Future<Output = ()>> {
             _ = interrupt.recv() => {}
         }
     })
+}
+
+/// Turns true at the first signal. A second ends the worker at once.
+pub fn drain_signal() -> io::Result<watch::Receiver<bool>> {
+    let (first, (drain, draining)) = (termination()?, watch::channel(false));
+    tokio::spawn(async move {
+        first.await;
+        tracing::info!("draining; another signal ends the jobs at once");
+        drain.send_replace(true);
+        if let Ok(second) = termination() {
+            second.await;
+            std::process::exit(1);
+        }
+    });
+    Ok(draining)
 }

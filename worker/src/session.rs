@@ -17,20 +17,31 @@ use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use crate::job::{FetchedJob, Stop, Verdict};
+use crate::proof::Proofs;
 use crate::runner::Runner;
 use crate::tasks::Tasks;
+
+/// What a worker is to its daemon, which decides where its toolchains come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    /// It shares the daemon's files, so it takes a toolchain as the daemon describes it.
+    Local,
+    /// Started by the daemon on another host, where the same paths may mean other files.
+    Guest,
+    Farm,
+}
 
 pub async fn serve(
     transport: Transport,
     hello: v1::Hello,
+    standing: Standing,
     runner: &Arc<Runner>,
     mut draining: watch::Receiver<bool>,
 ) -> Result<(), ConnectionError> {
     // If the call has ended, the orders say why, so a failure to send is ignored.
     let (sender, messages) = mpsc::unbounded_channel();
     let send = |message| drop(sender.send(v1::WorkerMessage { kind: Some(message) }));
-    let is_local = hello.local;
-    send(Message::Hello(hello));
+    send(Message::Hello(hello.clone()));
     let mut orders = transport.workers().work(UnboundedReceiverStream::new(messages)).await?.into_inner();
     let Some(Order::Welcome(welcome)) = orders.message().await?.and_then(|order| order.kind) else {
         return Err(ConnectionError::Broken("the daemon sent no welcome".into()));
@@ -39,7 +50,7 @@ pub async fn serve(
 
     let mut heartbeats = tokio::time::interval(Duration::from_micros(welcome.heartbeat_interval.max(1000)));
     heartbeats.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    let mut tasks = Tasks::default();
+    let (mut tasks, mut proofs) = (Tasks::default(), Proofs::new(runner, hello));
     let mut is_draining = false;
     let end = loop {
         tokio::select! {
@@ -49,18 +60,26 @@ pub async fn serve(
                     tasks.start(id, answer(job, transport.clone(), runner.clone(), limit));
                 }
                 Ok(Some(Some(Order::Cancel(id)))) => tasks.cancel(id),
-                Ok(Some(Some(Order::Slots(slots)))) if is_local => runner.resize(slots as usize),
-                Ok(Some(Some(Order::Toolchain(paths)))) if is_local => {
-                    postcard::from_bytes(&paths).into_iter().for_each(|paths| runner.add_toolchain(paths));
+                Ok(Some(Some(Order::Slots(slots)))) if standing == Standing::Local => {
+                    runner.resize(slots as usize);
                 }
+                Ok(Some(Some(Order::Toolchain(paths)))) => match (standing, postcard::from_bytes(&paths)) {
+                    (Standing::Local, Ok(toolchain)) => runner.add_toolchain(toolchain),
+                    (Standing::Guest, Ok(toolchain)) => proofs.start(toolchain),
+                    (Standing::Farm, _) | (_, Err(_)) => {}
+                },
                 Ok(Some(_)) => {}
                 Ok(None) => break Ok(()),
                 Err(status) => break Err(status.into()),
             },
             Some(result) = tasks.next_result() => send(Message::Result(result)),
+            Some(hello) = proofs.next_hello() => send(Message::Hello(hello)),
             _ = heartbeats.tick() => {
-                if runner.check_scratch().is_err() || !is_local && runner.has_stale_toolchain() {
+                if runner.check_scratch().is_err() || standing == Standing::Farm && runner.has_stale_toolchain() {
                     break Ok(());
+                }
+                if standing == Standing::Guest && let Some(hello) = proofs.withdraw_stale() {
+                    send(Message::Hello(hello));
                 }
                 runner.retire_idle_residents();
                 send(Message::Heartbeat(v1::Empty {}));

@@ -65,7 +65,7 @@ impl WorkerHandle {
         scheduler: &Arc<Scheduler>,
         hello: v1::Hello,
     ) -> Result<(Self, impl Stream<Item = Order> + use<>), Malformed> {
-        let v1::Hello { name, slots, memory, toolchains, local } = hello;
+        let v1::Hello { name, slots, memory, toolchains, local, .. } = hello;
         let kind = if local {
             WorkerKind::Local
         } else if (1..=MOST_SLOTS).contains(&slots) {
