@@ -2,11 +2,14 @@
 //! the workers, and wakes whoever waits.
 
 mod handles;
+mod pace;
 mod policy;
 mod queue;
+mod seat;
 mod transfer;
+mod worker;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -22,8 +25,11 @@ use kiln_store::Store;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 pub use self::handles::{ClientHandle, WorkerHandle};
-pub use self::policy::{Decision, Policy, WorkerId, WorkerKind};
+pub use self::pace::Backlog;
+pub use self::policy::{Decision, Policy};
 pub use self::queue::{ClientId, JobId, JobSpec, Place, Share};
+pub use self::seat::{Attendance, Guest, Seat};
+pub use self::worker::{WorkerId, WorkerKind};
 use crate::counters::Counters;
 use crate::sync::lock;
 
@@ -46,6 +52,8 @@ struct State {
     policy: Policy,
     waiters: HashMap<JobId, Waiter>,
     workers: BTreeMap<WorkerId, Worker>,
+    /// The guests that have been asked for, and have not come yet.
+    expected: HashSet<WorkerId>,
     /// The paths of local clients' toolchains, as they sent them.
     toolchains: HashMap<ToolchainId, Bytes>,
     /// Generated inputs that were too large to travel with their job.
@@ -61,8 +69,10 @@ struct Waiter {
 struct Worker {
     status: v1::WorkerStatus,
     outbox: mpsc::UnboundedSender<Outgoing>,
-    /// The paths that the local worker has been told; `None` for any other.
+    /// The paths that the local worker or a guest has been told; `None` for a farm's.
     told: Option<HashMap<ToolchainId, Bytes>>,
+    /// Those of them that a guest can't use, and why.
+    lacking: HashMap<ToolchainId, String>,
 }
 
 enum Outgoing {
@@ -92,8 +102,9 @@ impl Scheduler {
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
             tokio::select! {
-                () = self.submitted.notified() => self.change(|_, _| ()),
+                () = self.submitted.notified() => self.change(|state, _| state.tell_guests()),
                 _ = ticks.tick() => self.change(|state, now| {
+                    state.tell_guests();
                     for job in state.policy.tick(now) {
                         state.wake(job, Err(ExecuteError::NoWorker));
                     }
@@ -108,6 +119,12 @@ impl Scheduler {
 
     pub fn farm_may_serve(&self, toolchain: ToolchainId) -> bool {
         lock(&self.state).policy.farm_may_serve(toolchain, self.born.elapsed())
+    }
+
+    /// The waiting jobs that a guest could take, if it had these toolchains.
+    pub fn backlog(&self, is_wanted: impl Fn(ToolchainId) -> bool) -> Backlog {
+        let state = lock(&self.state);
+        state.policy.backlog(|id| state.toolchains.contains_key(&id) && is_wanted(id), self.born.elapsed())
     }
 
     pub fn staged(&self, digest: Digest) -> Option<Bytes> {
@@ -167,6 +184,13 @@ impl Scheduler {
                 self.counters.update(|totals| totals.jobs_duplicated += 1);
             }
             state.carry_out(decision);
+        }
+        if let taken_back @ 1.. = state.policy.count_taken_back() {
+            self.counters.update(|totals| totals.jobs_retried += taken_back);
+        }
+        // Guests may have had all the jobs until now.
+        if !*self.has_local_worker.borrow() {
+            self.local_work.notify_one();
         }
     }
 
@@ -239,11 +263,18 @@ impl State {
         self.wake(job, Err(error));
     }
 
+    fn drain(&mut self, id: WorkerId, now: Duration) {
+        self.workers.entry(id).and_modify(|worker| worker.status.draining = true);
+        self.policy.drain(id, now);
+    }
+
     fn carry_out(&mut self, decision: Decision) -> Option<()> {
         let (worker, outgoing) = match decision {
             Decision::Assign(job, worker) | Decision::Duplicate(job, worker) => {
                 let request = self.waiters.get(&job)?.request.clone();
-                self.tell_paths(worker, request.job.toolchain.id());
+                if !self.policy.is_guest(worker) {
+                    self.tell_paths(worker, request.job.toolchain.id());
+                }
                 (worker, Outgoing::Job(job, request))
             }
             Decision::Cancel(job, worker) => (worker, Outgoing::Ready(Order::Cancel(job.0))),
@@ -251,6 +282,13 @@ impl State {
             Decision::Dismiss(worker) => return self.workers.remove(&worker).map(drop),
         };
         self.workers.get(&worker)?.outbox.send(outgoing).ok()
+    }
+
+    /// A guest gets no job until it has read the toolchain's files, so it hears of them while jobs wait.
+    fn tell_guests(&mut self) {
+        for (guest, toolchain) in self.policy.toolchains_that_guests_need() {
+            self.tell_paths(guest, toolchain);
+        }
     }
 
     fn tell_paths(&mut self, worker: WorkerId, toolchain: ToolchainId) -> Option<()> {

@@ -11,8 +11,9 @@ use kiln_proto::{Malformed, decode_digest, v1};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
-use super::policy::{Policy, WorkerId, WorkerKind};
+use super::policy::Policy;
 use super::queue::{ClientId, JobId, Share};
+use super::worker::{WorkerId, WorkerKind};
 use super::{Scheduler, State, Worker};
 use crate::sync::lock;
 
@@ -61,25 +62,35 @@ pub struct WorkerHandle {
 
 impl WorkerHandle {
     /// The orders end when the worker has drained, or its handle is dropped.
+    ///
+    /// A guest has a `seat`, which is the one that its token names.
     pub fn join(
         scheduler: &Arc<Scheduler>,
         hello: v1::Hello,
     ) -> Result<(Self, impl Stream<Item = Order> + use<>), Malformed> {
+        let seat = None::<WorkerId>;
         let v1::Hello { name, slots, memory, toolchains, local, .. } = hello;
         let kind = if local {
             WorkerKind::Local
-        } else if (1..=MOST_SLOTS).contains(&slots) {
+        } else if !(1..=MOST_SLOTS).contains(&slots) {
+            return Err(Malformed(format!("a worker has from 1 to {MOST_SLOTS} slots")));
+        } else if seat.is_some() {
+            WorkerKind::Guest { slots: slots as usize }
+        } else {
             let ids = toolchains.iter().map(|id| decode_digest(id).map(ToolchainId));
             WorkerKind::Farm { slots: slots as usize, toolchains: ids.collect::<Result<_, _>>()? }
-        } else {
-            return Err(Malformed(format!("a worker has from 1 to {MOST_SLOTS} slots")));
         };
-        let id = WorkerId(scheduler.next_serial());
+        let id = seat.unwrap_or_else(|| WorkerId(scheduler.next_serial()));
         let (outbox, outgoing) = mpsc::unbounded_channel();
         let status = v1::WorkerStatus { name, memory, toolchains, ..Default::default() };
         scheduler.change(|state, _| {
-            state.workers.insert(id, Worker { status, outbox, told: local.then(HashMap::new) });
-            state.policy.join(id, kind);
+            // If the seat was given up a moment ago, the orders end at once.
+            if seat.is_none() || state.expected.remove(&id) {
+                let told = (local || seat.is_some()).then(HashMap::new);
+                state.workers.insert(id, Worker { status, outbox, told, lacking: HashMap::new() });
+                state.policy.join(id, kind);
+                state.tell_guests();
+            }
         });
         if local {
             scheduler.has_local_worker.send_replace(true);
@@ -94,25 +105,42 @@ impl WorkerHandle {
     pub fn answer(&self, job: u64, answer: Answer) {
         let job = JobId(job);
         self.scheduler.change(|state, now| {
-            let end = match &answer {
-                Answer::Lost(_) => Policy::lose,
-                Answer::Refused(_) => Policy::give_up,
-                Answer::Failure(failure) if is_crash(failure.exit_code, &failure.diagnostics) => {
-                    Policy::give_up
-                }
-                Answer::Success(_) | Answer::Failure(_) => Policy::finish,
-            };
+            let end =
+                match &answer {
+                    Answer::Lost(_) => Policy::lose,
+                    // A scheduler that ends an allocation signals all its processes.
+                    Answer::Failure(failure) if state.policy.is_guest(self.id) => {
+                        if failure.exit_code.is_none() { Policy::lose } else { Policy::give_up }
+                    }
+                    Answer::Refused(_) => Policy::give_up,
+                    Answer::Failure(failure) if is_crash(failure.exit_code, &failure.diagnostics) => {
+                        Policy::give_up
+                    }
+                    Answer::Success(_) | Answer::Failure(_) => Policy::finish,
+                };
             if end(&mut state.policy, job, self.id, now) {
                 state.wake(job, Ok((self.name(state), answer)));
             }
         });
     }
 
-    pub fn drain(&self) {
-        self.scheduler.change(|state, now| {
-            state.workers.entry(self.id).and_modify(|worker| worker.status.draining = true);
-            state.policy.drain(self.id, now);
+    /// A later hello, in which a guest says which toolchains it has found. Another worker's is ignored.
+    pub fn update(&self, hello: v1::Hello) -> Result<(), Malformed> {
+        let id = |bytes| decode_digest(bytes).map(ToolchainId);
+        let proven = hello.toolchains.iter().map(id).collect::<Result<_, _>>()?;
+        let lacking = hello.lacking.iter().map(|lack| Ok((id(&lack.toolchain)?, lack.cause.clone())));
+        let lacking = lacking.collect::<Result<_, Malformed>>()?;
+        self.scheduler.change(|state, _| {
+            if let Some(worker) = state.workers.get_mut(&self.id).filter(|_| state.policy.is_guest(self.id)) {
+                (worker.status.toolchains, worker.lacking) = (hello.toolchains, lacking);
+                state.policy.set_guest_toolchains(self.id, proven);
+            }
         });
+        Ok(())
+    }
+
+    pub fn drain(&self) {
+        self.scheduler.change(|state, now| state.drain(self.id, now));
     }
 
     fn name(&self, state: &State) -> String {

@@ -7,12 +7,16 @@
 //! sent ahead like that: a long one gains nothing by it, and might wait behind another long one.
 //! When the queue is empty, idle slots take over spare jobs, and then race the stragglers.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+mod guests;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use kiln_job::ToolchainId;
 
-use super::queue::{Client, ClientId, JobId, JobSpec, Lane, Place, Queue, Share};
+use super::pace::{Pace, Sample};
+use super::queue::{ClientId, JobId, JobSpec, Place, Queue, Share};
+use super::worker::{Worker, WorkerId, WorkerKind};
 
 const SHORT_JOB: Duration = Duration::from_millis(500);
 /// A job that has run for three times its estimate, and this long besides, is a straggler.
@@ -23,18 +27,6 @@ const GRACE: Duration = Duration::from_secs(4);
 /// It rests longer for each loss in a row, or a broken one would use up the attempts of every job that
 /// waits for a busy farm.
 const PENALTIES: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(8), Duration::from_secs(60)];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct WorkerId(pub u64);
-
-pub enum WorkerKind {
-    /// It has every toolchain of its clients, and as many slots as they allow.
-    Local,
-    Farm {
-        slots: usize,
-        toolchains: HashSet<ToolchainId>,
-    },
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decision {
@@ -47,51 +39,19 @@ pub enum Decision {
     Dismiss(WorkerId),
 }
 
-#[derive(Default)]
-struct Worker {
-    /// `None` for the local worker.
-    toolchains: Option<HashSet<ToolchainId>>,
-    slots: usize,
-    /// In the order sent. The first `slots` are running, since the time beside them.
-    jobs: Vec<(JobId, Duration)>,
-    draining: bool,
-    resting_until: Duration,
-    /// Since it last finished a job.
-    rests: usize,
-}
-
-impl Worker {
-    fn is_local(&self) -> bool {
-        self.toolchains.is_none()
-    }
-
-    fn serves(&self, (toolchain, place): Lane) -> bool {
-        match &self.toolchains {
-            _ if self.draining => false,
-            None => place != Place::Farm,
-            Some(toolchains) => place != Place::Local && toolchains.contains(&toolchain),
-        }
-    }
-
-    fn takes(&self, client: &Client, lane: Lane) -> bool {
-        let within = |share: Share| share.slots >= self.slots || client.assigned_locally < share.slots;
-        self.serves(lane) && (!self.is_local() || client.share.is_none_or(within))
-    }
-
-    fn has_room(&self, jobs_per_slot: usize, now: Duration) -> bool {
-        self.jobs.len() < self.slots * jobs_per_slot && !self.draining && now >= self.resting_until
-    }
-
-    fn spares(&self) -> impl Iterator<Item = JobId> {
-        self.jobs.iter().skip(self.slots).map(|(job, _)| *job)
-    }
-}
-
 struct Job {
     spec: JobSpec,
     /// Empty while it waits.
     workers: Vec<WorkerId>,
     was_raced: bool,
+    was_lost_by_guest: bool,
+}
+
+/// Why a worker has no result for a job.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mishap {
+    WorkersFault,
+    TooMuchForWorker,
 }
 
 /// Every time is measured from when it was made.
@@ -102,6 +62,8 @@ pub struct Policy {
     workers: BTreeMap<WorkerId, Worker>,
     last_offered: HashMap<ToolchainId, Duration>,
     decisions: Vec<Decision>,
+    pace: Pace,
+    taken_back: u64,
 }
 
 impl Policy {
@@ -118,7 +80,7 @@ impl Policy {
     pub fn submit(&mut self, id: JobId, spec: JobSpec) {
         self.queue.client(spec.client).jobs += 1;
         self.queue.push(id, &spec);
-        self.jobs.insert(id, Job { spec, workers: Vec::new(), was_raced: false });
+        self.jobs.insert(id, Job { spec, workers: Vec::new(), was_raced: false, was_lost_by_guest: false });
     }
 
     /// Ends a job wherever it is, because nobody waits for it any more.
@@ -131,25 +93,29 @@ impl Policy {
             self.queue.client(job.spec.client).jobs -= 1;
             self.queue.forget_if_done(job.spec.client);
         }
+        if self.jobs.is_empty() {
+            self.pace.forget();
+        }
     }
 
     /// Says whether the answer counts. One from a worker that no longer holds the job does not.
     pub fn finish(&mut self, id: JobId, worker: WorkerId, now: Duration) -> bool {
-        let held = self.unassign(id, worker, now);
-        if held {
-            self.withdraw(id, now);
-            self.workers.entry(worker).and_modify(|worker| worker.rests = 0);
-        }
-        held
+        let Some(started) = self.workers.get(&worker).and_then(|worker| worker.started(id)) else {
+            return false;
+        };
+        self.pace
+            .record(Sample { estimate: self.jobs[&id].spec.estimate, took: now.saturating_sub(started) });
+        self.unassign(id, worker, now);
+        self.withdraw(id, now);
+        self.workers
+            .entry(worker)
+            .and_modify(|worker| (worker.rests, worker.finished) = (0, worker.finished + 1));
+        true
     }
 
     /// The job was too much for this worker. Says whether that ended it, with no twin still running.
     pub fn give_up(&mut self, id: JobId, worker: WorkerId, now: Duration) -> bool {
-        let ended = self.unassign(id, worker, now) && self.jobs[&id].workers.is_empty();
-        if ended {
-            self.withdraw(id, now);
-        }
-        ended
+        self.fail(id, worker, Mishap::TooMuchForWorker, now)
     }
 
     /// The same, where the fault is the worker's.
@@ -167,22 +133,18 @@ impl Policy {
             let step = if is_dispensable { worker.rests.min(PENALTIES.len() - 1) } else { 0 };
             (worker.resting_until, worker.rests) = (now + PENALTIES[step], worker.rests + 1);
         }
-        self.give_up(id, worker, now)
+        self.fail(id, worker, Mishap::WorkersFault, now)
     }
 
     pub fn join(&mut self, id: WorkerId, kind: WorkerKind) {
-        let (slots, toolchains) = match kind {
-            WorkerKind::Local => (0, None),
-            WorkerKind::Farm { slots, toolchains } => (slots, Some(toolchains)),
-        };
-        self.workers.insert(id, Worker { toolchains, slots, ..Worker::default() });
+        self.workers.insert(id, Worker::new(kind));
     }
 
     /// The worker gets no more jobs, and gives back those that it has not started.
     pub fn drain(&mut self, id: WorkerId, now: Duration) {
         let Some(worker) = self.workers.get_mut(&id) else { return };
         worker.draining = true;
-        self.last_offered.extend(worker.toolchains.iter().flatten().map(|&toolchain| (toolchain, now)));
+        self.last_offered.extend(worker.farm_toolchains().map(|toolchain| (toolchain, now)));
         for job in worker.spares().collect::<Vec<_>>() {
             self.recall(job, id, now);
             if self.jobs[&job].workers.is_empty() {
@@ -243,6 +205,19 @@ impl Policy {
     /// A worker's slots, and how many of them are busy.
     pub fn load(&self, id: WorkerId) -> (usize, usize) {
         self.workers.get(&id).map_or((0, 0), |worker| (worker.slots, worker.jobs.len().min(worker.slots)))
+    }
+
+    fn fail(&mut self, id: JobId, worker: WorkerId, mishap: Mishap, now: Duration) -> bool {
+        if !self.unassign(id, worker, now) || !self.jobs[&id].workers.is_empty() {
+            return false;
+        }
+        let is_guest = self.is_guest(worker);
+        if is_guest {
+            self.take_back(id, mishap)
+        } else {
+            self.withdraw(id, now)
+        }
+        !is_guest
     }
 
     fn resize_local_worker(&mut self) {
@@ -306,7 +281,7 @@ impl Policy {
 
     fn race_stragglers(&mut self, now: Duration) {
         let idle = self.with_room(1, now);
-        let running = self.workers.values().flat_map(|worker| worker.jobs.iter().take(worker.slots));
+        let running = self.workers.values().flat_map(Worker::running);
         let late = running.filter(|(job, started)| {
             let Job { spec, was_raced, .. } = &self.jobs[job];
             !was_raced && now.saturating_sub(*started + STRAGGLER_MARGIN) > spec.estimate.saturating_mul(3)

@@ -24,7 +24,8 @@ impl ClientId {
     }
 }
 
-/// Which workers may run a job. The daemon's own is not confined, so it serves only its own user.
+/// Which workers may run a job. The daemon's own and its guests are not confined, so they serve only
+/// its own user.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Place {
     Anywhere,
@@ -113,6 +114,12 @@ impl Queue {
     pub fn note_turn(&mut self, id: ClientId) {
         self.turn += 1;
         self.client(id).last_turn = self.turn;
+    }
+
+    /// The lanes in which jobs wait, once for each client, with those jobs' estimates.
+    pub fn lanes(&self) -> impl Iterator<Item = (Lane, impl ExactSizeIterator<Item = Duration>)> {
+        let lanes = self.clients.values().flat_map(|client| &client.lanes);
+        lanes.map(|(lane, jobs)| (*lane, jobs.iter().map(|(Reverse(estimate), _)| *estimate)))
     }
 
     pub fn waiting(&self, in_lane: impl Fn(Lane) -> bool) -> impl Iterator<Item = JobId> {

@@ -1,3 +1,5 @@
+use std::collections::HashSet;
+
 use kiln_digest::Digest;
 
 use super::Decision::{Assign, Cancel, Dismiss, Duplicate, Resize};
@@ -177,4 +179,60 @@ fn random_events_lose_no_job() {
         }
         assert!(open.is_empty() && policy.jobs.is_empty() && policy.queue.clients.is_empty(), "seed {seed}");
     }
+}
+
+const USER: ClientId = ClientId(1);
+
+/// `A` is the local worker, with one slot, and `B` a guest that has the toolchain.
+fn with_guest(slots: usize) -> Policy {
+    let mut policy = Policy::default();
+    policy.join(A, WorkerKind::Local);
+    policy.join(B, WorkerKind::Guest { slots });
+    policy.set_guest_toolchains(B, [toolchain(0)].into());
+    policy.decide(START);
+    policy
+}
+
+#[test]
+fn a_guest_serves_only_its_user_and_only_with_a_proven_toolchain() {
+    let (mut policy, later) = (with_guest(4), GRACE * 10);
+    submit(&mut policy, 0, ClientId(0), 1000);
+    policy.set_guest_toolchains(B, HashSet::new());
+    (1..3).for_each(|job| submit(&mut policy, job, USER, 1000));
+    assert_eq!(policy.decide(START), [Assign(JobId(1), A)]);
+    policy.set_guest_toolchains(B, [toolchain(0)].into());
+    assert_eq!(policy.decide(START), [Assign(JobId(2), B)]);
+    policy.drain(B, later);
+    assert!(!policy.farm_may_serve(toolchain(0), later));
+}
+
+#[test]
+fn no_guest_has_the_last_word_on_a_job_that_it_fails() {
+    let (mut policy, second) = (with_guest(1), Duration::from_secs(1));
+    (0..2).for_each(|job| submit(&mut policy, job, USER, 1_000_000));
+    assert_eq!(policy.decide(START), [Assign(JobId(0), A), Assign(JobId(1), B)]);
+    assert!(!policy.lose(JobId(1), B, START));
+    assert_eq!(policy.decide(second), [Assign(JobId(1), B)]);
+    assert!(!policy.lose(JobId(1), B, second));
+    submit(&mut policy, 2, USER, 1000);
+    assert_eq!(policy.decide(second * 99), [Assign(JobId(2), B)]);
+    assert!(!policy.give_up(JobId(2), B, second * 99));
+    assert_eq!((policy.decide(second * 99), policy.count_taken_back()), (vec![], 3));
+
+    policy.finish(JobId(0), A, second * 99);
+    assert_eq!(policy.decide(second * 99), [Assign(JobId(1), A)]);
+    assert!(policy.give_up(JobId(1), A, second * 99));
+}
+
+#[test]
+fn the_backlog_rests_on_times_that_were_seen() {
+    let (mut policy, second) = (Policy::default(), Duration::from_secs(1));
+    policy.join(A, WorkerKind::Local);
+    (0..1001).for_each(|job| submit(&mut policy, job, USER, 10_000));
+    policy.decide(START);
+    let work = |policy: &Policy, now| policy.backlog(|_| true, now).work.as_secs_f64().round();
+    assert_eq!([START, second].map(|now| work(&policy, now)), [0.0, 1000.0]);
+    policy.finish(JobId(0), A, second / 100);
+    assert_eq!(work(&policy, second / 100), 10.0);
+    assert_eq!(policy.backlog(|_| false, second).jobs, 0);
 }
