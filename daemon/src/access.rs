@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::net::SocketAddr;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
@@ -12,6 +13,9 @@ use kiln_digest::Digest;
 use kiln_proto::{PROTOCOL_HEADER, PROTOCOL_VERSION};
 use tonic::service::Interceptor;
 use tonic::{Request, Status};
+
+use crate::scheduler::WorkerId;
+use crate::sync::lock;
 
 const SHORTEST_TOKEN: usize = 16;
 
@@ -46,6 +50,61 @@ pub enum Gate {
     Open,
     /// Tokens are found by their digest, so the time that takes tells nothing about them.
     Tokens(Arc<HashMap<Digest, Role>>),
+    /// For workers on demand.
+    Passes(Passes),
+}
+
+/// One-time tokens. Each lets one worker join, and is then good only on that worker's connection.
+#[derive(Clone, Default)]
+pub struct Passes(Arc<Mutex<HashMap<Digest, Pass>>>);
+
+struct Pass {
+    seat: WorkerId,
+    holder: Option<SocketAddr>,
+}
+
+/// A pass, as one call showed it.
+#[derive(Clone)]
+struct ShownPass {
+    passes: Passes,
+    token: Digest,
+    peer: SocketAddr,
+}
+
+impl Passes {
+    pub fn issue(&self, token: &str, seat: WorkerId) {
+        lock(&self.0).insert(Digest::of(token.as_bytes()), Pass { seat, holder: None });
+    }
+
+    pub fn revoke(&self, seat: WorkerId) {
+        lock(&self.0).retain(|_, pass| pass.seat != seat);
+    }
+
+    /// Uses up the pass that a worker's call came with, if any, and returns its seat.
+    pub fn redeem<T>(request: &Request<T>) -> Result<Option<WorkerId>, Status> {
+        let Some(ShownPass { passes, token, peer }) = request.extensions().get() else { return Ok(None) };
+        let mut passes = lock(&passes.0);
+        let pass = passes.get_mut(token).filter(|pass| pass.holder.is_none()).ok_or_else(used_token)?;
+        pass.holder = Some(*peer);
+        Ok(Some(pass.seat))
+    }
+
+    fn check(&self, authorization: Option<&[u8]>, peer: Option<SocketAddr>) -> Result<ShownPass, Status> {
+        let token = authorization.and_then(|header| header.strip_prefix(b"Bearer ")).map(Digest::of);
+        let (token, peer) = token.zip(peer).ok_or_else(unknown_token)?;
+        match lock(&self.0).get(&token).ok_or_else(unknown_token)?.holder {
+            Some(holder) if holder != peer => Err(used_token()),
+            _ => Ok(ShownPass { passes: self.clone(), token, peer }),
+        }
+    }
+}
+
+fn unknown_token() -> Status {
+    Status::unauthenticated("this server does not know the token")
+}
+
+fn used_token() -> Status {
+    Status::unauthenticated("another worker has used the token")
 }
 
 #[derive(Clone, Copy)]
@@ -88,8 +147,11 @@ impl Gate {
 
     /// `authorization` is the HTTP header. A browser sends the token as a password, with any name.
     pub fn admit(&self, authorization: Option<&[u8]>) -> Result<Caller, Status> {
-        let Self::Tokens(tokens) = self else {
-            return Ok(Caller { role: Role::Admin, is_local: matches!(self, Self::Local) });
+        let tokens = match self {
+            Self::Local => return Ok(Caller { role: Role::Admin, is_local: true }),
+            Self::Open => return Ok(Caller { role: Role::Admin, is_local: false }),
+            Self::Passes(_) => return Err(unknown_token()),
+            Self::Tokens(tokens) => tokens,
         };
         let authorization = authorization.ok_or_else(|| {
             Status::unauthenticated(
@@ -103,14 +165,21 @@ impl Gate {
         let token = authorization.strip_prefix(b"Bearer ").map(Digest::of).or_else(password);
         match token.and_then(|token| tokens.get(&token)) {
             Some(&role) => Ok(Caller { role, is_local: false }),
-            None => Err(Status::unauthenticated("this server does not know the token")),
+            None => Err(unknown_token()),
         }
     }
 }
 
 impl Interceptor for Gate {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        let caller = self.admit(request.metadata().get("authorization").map(|value| value.as_bytes()))?;
+        let authorization = request.metadata().get("authorization").map(|value| value.as_bytes());
+        let caller = if let Self::Passes(passes) = self {
+            let shown = passes.check(authorization, request.remote_addr())?;
+            request.extensions_mut().insert(shown);
+            Caller { role: Role::Worker, is_local: false }
+        } else {
+            self.admit(authorization)?
+        };
         request.extensions_mut().insert(caller);
         Ok(request)
     }
