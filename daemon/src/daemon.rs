@@ -18,6 +18,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use crate::activity::Activity;
+use crate::burst::Notice;
 use crate::counters::Counters;
 use crate::executor::{Caching, EngineFirst, Merging, Retry};
 use crate::history::History;
@@ -45,6 +46,7 @@ pub struct Daemon {
     pub counters: Arc<Counters>,
     pub history: History,
     pub activity: Activity,
+    pub burst_notice: Notice,
     /// Tells housekeeping that there is something to save.
     pub changed: Notify,
     pub first_work: CancellationToken,
@@ -90,6 +92,7 @@ impl Daemon {
             run_folder: Mutex::default(),
             history: History::new(config.dir.join("history")),
             activity: Activity::new(),
+            burst_notice: Notice::default(),
             changed: Notify::new(),
             first_work: CancellationToken::new(),
             stopping: CancellationToken::new(),

@@ -13,6 +13,7 @@
 
 mod access;
 mod activity;
+mod burst;
 mod counters;
 mod daemon;
 mod detach;
@@ -93,6 +94,7 @@ async fn serve(config: Config, options: DaemonOptions) -> Result<()> {
     tokio::spawn(daemon.scheduler.clone().dispatch());
     tokio::spawn(lifetime::retire_predecessors(daemon.clone()));
     let local_worker = tokio::spawn(local_worker::supervise(daemon.clone()));
+    let burst = tokio::spawn(burst::supervise(daemon.clone()));
     let housekeeping = tokio::spawn(daemon.clone().keep_house());
     if daemon.options.on_demand {
         detach::report(detach::READY);
@@ -107,6 +109,7 @@ async fn serve(config: Config, options: DaemonOptions) -> Result<()> {
     claim.withdraw(&daemon.config);
     daemon.withdrawn.cancel();
     local_worker.await?;
+    burst.await?;
     housekeeping.await?;
     daemon.close(claim.has_its_kiln_dir()).await;
     claim.release();

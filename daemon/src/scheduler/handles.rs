@@ -67,8 +67,8 @@ impl WorkerHandle {
     pub fn join(
         scheduler: &Arc<Scheduler>,
         hello: v1::Hello,
+        seat: Option<WorkerId>,
     ) -> Result<(Self, impl Stream<Item = Order> + use<>), Malformed> {
-        let seat = None::<WorkerId>;
         let v1::Hello { name, slots, memory, toolchains, local, .. } = hello;
         let kind = if local {
             WorkerKind::Local

@@ -12,7 +12,7 @@ use kiln_proto::{micros, required, v1};
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{Service, received};
-use crate::access::{Caller, Role};
+use crate::access::{Caller, Passes, Role};
 use crate::scheduler::WorkerHandle;
 
 const HEARTBEATS_PER_LEASE: u32 = 5;
@@ -34,6 +34,7 @@ impl Workers for Service {
         request: Request<Streaming<v1::WorkerMessage>>,
     ) -> Result<Response<Self::WorkStream>, Status> {
         let caller = Caller::of(&request, Role::Worker)?;
+        let seat = Passes::redeem(&request)?;
         let mut messages = Messages { received: received(&request), stream: request.into_inner() };
         let lease = self.0.options.lease;
         let Some(Message::Hello(hello)) = next(&mut messages, lease).await? else {
@@ -43,7 +44,7 @@ impl Workers for Service {
             caller.require_local("a worker without toolchains of its own")?;
         }
         let (name, patience) = (hello.name.clone(), if hello.local { LOCAL_LEASE } else { lease });
-        let (worker, orders) = WorkerHandle::join(&self.0.scheduler, hello)?;
+        let (worker, orders) = WorkerHandle::join(&self.0.scheduler, hello, seat)?;
         tracing::info!(name, "a worker joined");
         tokio::spawn(async move {
             let Err(end) = listen(&worker, messages, patience).await;
@@ -68,7 +69,8 @@ async fn listen(
         match next(&mut messages, lease).await? {
             Some(Message::Result(result)) => worker.answer(result.id, required(result.kind, "result")?),
             Some(Message::Drain(_)) => worker.drain(),
-            Some(Message::Heartbeat(_) | Message::Hello(_)) | None => {}
+            Some(Message::Hello(hello)) => worker.update(hello)?,
+            Some(Message::Heartbeat(_)) | None => {}
         }
     }
 }
