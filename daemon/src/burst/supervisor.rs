@@ -21,6 +21,8 @@ const ROUND: Duration = Duration::from_millis(100);
 const LACKING_MEMORY: Duration = Duration::from_secs(600);
 /// How much longer a guest may be idle while it reads a toolchain.
 const TIME_TO_PROVE: Duration = Duration::from_secs(200);
+/// For a dismissed guest's launcher to end by itself, so that its job is recorded as completed.
+const TIME_TO_LEAVE: Duration = Duration::from_secs(10);
 /// How long a daemon that stops waits for its allocations to be given back. They are, even if it doesn't.
 const FAREWELL: Duration = Duration::from_secs(5);
 
@@ -76,7 +78,9 @@ enum Stage {
         idle_since: Instant,
     },
     /// The daemon has no more use for it.
-    Dismissed,
+    Dismissed {
+        release_at: Instant,
+    },
 }
 
 impl Supervisor {
@@ -85,6 +89,8 @@ impl Supervisor {
             match request.seat.attendance() {
                 Attendance::Expected => {}
                 Attendance::Present(guest) => self.watch(&mut request, guest, now),
+                Attendance::Gone if matches!(request.stage, Stage::Dismissed { release_at } if now < release_at) =>
+                    {}
                 Attendance::Gone => self.release(&mut request),
             }
             if request.launch.has_ended() {
@@ -106,7 +112,7 @@ impl Supervisor {
                     self.fail(format!("cannot ask for workers: {error:#}"), now);
                 }
             }
-            Change::Withdraw(count) => self.withdraw(count),
+            Change::Withdraw(count) => self.withdraw(count, now),
         }
         if let Some(door) = self.door.take_if(|_| self.requests.is_empty()) {
             door.close().await;
@@ -129,12 +135,12 @@ impl Supervisor {
     }
 
     /// The newest go, since the oldest are nearest to their turn.
-    fn withdraw(&mut self, count: usize) {
+    fn withdraw(&mut self, count: usize, now: Instant) {
         tracing::info!(count, "withdrawing requests for workers");
         for request in
             self.requests.iter_mut().rev().filter(|request| request.stage == Stage::Queued).take(count)
         {
-            request.dismiss();
+            request.dismiss(now);
         }
     }
 
@@ -145,7 +151,7 @@ impl Supervisor {
             }
         }
         let (finished, mut idle_since) = match request.stage {
-            Stage::Dismissed => return,
+            Stage::Dismissed { .. } => return,
             Stage::Present { finished, idle_since } => (finished, idle_since),
             Stage::Queued => {
                 self.command.note_worker_came(&request.spelling);
@@ -164,7 +170,7 @@ impl Supervisor {
         let allowance = if guest.is_proving { TIME_TO_PROVE } else { Duration::ZERO };
         if (now - idle_since).saturating_sub(allowance) > self.daemon.config.burst_idle_time {
             tracing::info!(name = guest.name, "dismissing an idle worker");
-            request.dismiss();
+            request.dismiss(now + TIME_TO_LEAVE);
         }
     }
 
@@ -194,8 +200,8 @@ impl Supervisor {
 }
 
 impl Request {
-    fn dismiss(&mut self) {
+    fn dismiss(&mut self, release_at: Instant) {
         self.seat.dismiss();
-        self.stage = Stage::Dismissed;
+        self.stage = Stage::Dismissed { release_at };
     }
 }
