@@ -46,7 +46,7 @@ pub fn replay(reports: &[TargetReport], workers: usize, delay: Duration) -> Repl
     let critical_path = last(|unit| unit.earliest_end).max(stages().max()).unwrap_or_default();
     let even_share = least(|s| s.before) + lowering / farm.workers.len() as u32 + least(|s| s.after);
     Replay {
-        work: lowering + stages().sum(),
+        work: lowering + stages().sum::<Duration>(),
         elapsed: last(|unit| unit.end).unwrap_or_default().max(critical_path),
         critical_path,
         bound: critical_path.max(even_share),

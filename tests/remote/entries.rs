@@ -42,7 +42,7 @@ impl Host {
 
     pub fn with(settings: &RemoteSettings) -> Self {
         let folder = Arc::new(TempDir::new().unwrap());
-        let local = Arc::new(Store::open(folder.path(), 1 << 30).unwrap());
+        let local = Arc::new(Store::open(folder.path()));
         Self { cache: RemoteCache::new(local.clone(), RemoteStore::new(settings).unwrap()), local, folder }
     }
 

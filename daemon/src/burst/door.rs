@@ -9,7 +9,6 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use kiln_worker::Invitation;
 use ring::rand::SystemRandom;
 use tokio::task::JoinHandle;
-use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Identity, ServerTlsConfig};
 
 use super::address::{Address, url};
@@ -44,7 +43,7 @@ impl Door {
         let bound = listener.local_addr()?;
         let passes = Passes::default();
         let routes = service::routes(daemon, &Gate::Passes(passes.clone()));
-        let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+        let incoming = listen::lines(listener);
         let server = tokio::spawn(server.add_routes(routes).serve_with_incoming(incoming));
         tracing::info!(address = %bound, "listening for workers on demand");
         Ok(Self {

@@ -17,7 +17,6 @@ enum State {
 
 impl Notice {
     /// A line for a link's note. There is no other until a worker has served again.
-    #[cfg_attr(not(test), expect(dead_code, reason = "no link asks for it yet"))]
     pub fn take(&self) -> Option<String> {
         let mut state = lock(&self.0);
         let State::Waiting(line) = &mut *state else { return None };

@@ -63,7 +63,7 @@ async fn write(daemon: &Daemon, file: impl AsyncWrite + Unpin) -> io::Result<v1:
     let _in_use = (daemon.activity.begin(), daemon.store.hold());
     let keys = daemon.build_log.end_build();
     if let Some(remote) = &daemon.remote {
-        let _ = remote; // FETCH
+        remote.fetch_parts(keys.iter().copied(), &daemon.store).await;
     }
     kiln_remote::export(&daemon.store, keys, file).await.map(reply)
 }

@@ -124,7 +124,7 @@ impl Call {
             self.send(Reply::Chunk(chunk)).await?;
         }
         let warning = self.daemon.remote.as_ref().and_then(|remote| remote.store().take_warning());
-        let notes: Vec<_> = [note, warning].into_iter().flatten().collect();
+        let notes: Vec<_> = [note, warning, self.daemon.burst_notice.take()].into_iter().flatten().collect();
         Ok(v1::LinkEnd::new(&outcomes, Some(notes.join("; ")).filter(|_| !notes.is_empty())))
     }
 
