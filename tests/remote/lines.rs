@@ -35,6 +35,15 @@ async fn downloads_that_share_a_slow_line_all_arrive() {
 }
 
 #[tokio::test]
+async fn a_connection_that_closes_before_its_answer_costs_no_result() {
+    let server = Server::plain("");
+    Host::new(server.url()).make(0..1, 10).await;
+    let relay = Relay::cutting_at("200 OK", server.address);
+    assert_eq!(Host::new(format!("http://{}/kiln", relay.address)).find(0..1).await, 1);
+    assert!(relay.has_cut());
+}
+
+#[tokio::test]
 async fn a_store_that_keeps_refusing_uploads_is_left_alone_and_still_read() {
     let server = Server::plain("if ($request_method = PUT) { return 503; }");
     let host = Host::new(server.url());

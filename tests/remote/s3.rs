@@ -39,7 +39,8 @@ async fn without_the_right_to_list_a_miss_is_a_miss_and_without_the_right_to_rea
     let_anyone(&minio, &["s3:PutObject"]);
     let (writer, reader) = (Host::new(&url), Host::new(&url).read_only());
     writer.make(2..3, 10).await;
-    assert!(writer.store().take_warning().unwrap().contains("does not give it back"));
+    let warning = writer.store().take_warning().unwrap();
+    assert!(warning.contains("does not give it back"), "{warning}");
     assert_eq!(reader.find(0..2).await, 0);
     assert!(reader.store().take_warning().unwrap().contains("403"));
 }

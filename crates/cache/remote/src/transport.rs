@@ -18,6 +18,10 @@ use crate::objects::Answer;
 
 const MOST_REDIRECTS: usize = 10;
 
+/// A server may close an idle connection just as it is used again, and MinIO does after a 403. Every
+/// request to a store is safe to repeat.
+const MOST_REPEATS: usize = 3;
+
 /// The client takes several pieces ahead of the line, so they are small.
 const PIECE: usize = 8 << 10;
 
@@ -71,7 +75,7 @@ impl Transport {
         let (method, mut url, mut headers) =
             (request.method(), request.url().clone(), request.headers().clone());
         for _ in 0..=MOST_REDIRECTS {
-            let response = self.send_once(method, &url, &headers, &body).await?;
+            let response = self.send_until_answered(method, &url, &headers, &body).await?;
             if response.status().is_success() {
                 return Ok(Ok(response));
             }
@@ -96,7 +100,7 @@ impl Transport {
         response.bytes_stream().map_err(without_url).inspect_ok(move |piece| line.moved(piece.len()))
     }
 
-    async fn send_once(
+    async fn send_until_answered(
         &self,
         method: &Method,
         url: &Url,
@@ -108,6 +112,18 @@ impl Transport {
                 "https needs CA certificates, and there are none: install ca-certificates, or set SSL_CERT_FILE",
             ));
         }
+        let mut repeats = 0;
+        loop {
+            match self.with_body(method, url, headers, body).send().await {
+                Err(error) if error.is_request() && !error.is_connect() && repeats < MOST_REPEATS => {
+                    repeats += 1
+                }
+                result => return result.map_err(without_url),
+            }
+        }
+    }
+
+    fn with_body(&self, method: &Method, url: &Url, headers: &HeaderMap, body: &Bytes) -> RequestBuilder {
         let mut headers = headers.clone();
         let mut request = self.request(method.clone(), url.clone());
         if !body.is_empty() {
@@ -120,7 +136,7 @@ impl Transport {
             });
             request = request.body(Body::wrap_stream(pieces));
         }
-        request.headers(headers).send().await.map_err(without_url)
+        request.headers(headers)
     }
 }
 
