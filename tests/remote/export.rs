@@ -136,3 +136,15 @@ async fn a_released_client_still_finds_the_socket_and_names_the_file() {
     }
     second.build().assert_lowered(0);
 }
+
+#[test]
+fn a_link_that_came_whole_from_the_store_exports_its_kernels() {
+    let folder = tempfile::tempdir().unwrap();
+    let [first, second] = [(); 2].map(|()| Machine::new(&[("KILN_REMOTE", folder.path().to_str().unwrap())]));
+    first.build_from_nothing();
+    first.stop_daemon();
+    second.build().assert_lowered(0);
+    let third = Machine::importing(&second.export());
+    third.edit("3");
+    third.build().assert_lowered(1);
+}
