@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use kiln_connection::Received;
 use kiln_digest::Digest;
 use kiln_proto::{PROTOCOL_HEADER, PROTOCOL_VERSION};
 use tonic::service::Interceptor;
@@ -174,7 +175,7 @@ impl Interceptor for Gate {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
         let authorization = request.metadata().get("authorization").map(|value| value.as_bytes());
         let caller = if let Self::Passes(passes) = self {
-            let shown = passes.check(authorization, request.remote_addr())?;
+            let shown = passes.check(authorization, Received::with(&request).peer)?;
             request.extensions_mut().insert(shown);
             Caller { role: Role::Worker, is_local: false }
         } else {

@@ -1,10 +1,10 @@
 //! When a daemon may start, and when it ends.
 
+use std::env;
 use std::fs::{self, File, TryLockError};
 use std::path::PathBuf;
-use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant, SystemTime};
-use std::{env, thread};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::join_all;
@@ -59,15 +59,13 @@ impl Claim {
             Place::advertise(&folder, config)
                 .with_context(|| format!("cannot write in {}", path.display()))?;
         }
-        let lock = Arc::new(lock);
-        keep_pulse(Arc::downgrade(&lock));
         Ok(Self { folder, place, _lock: lock })
     }
 
     /// Programs that were written for release 0.1 look for the socket in `KILN_DIR`.
-    pub fn show_released_clients(&self, config: &Config) {
+    pub fn show_released_clients(&self, config: &Config, on_demand: bool) {
         let Ok(released) = RunFolder::open(&released_run_folder(config)) else { return };
-        if !released.is_taken() {
+        if !released.is_taken() && !(on_demand && released.is_listening()) {
             fs::remove_file(released.socket()).ok();
             std::os::unix::fs::symlink(self.folder.socket_path(), released.socket()).ok();
         }
@@ -90,15 +88,6 @@ impl Claim {
         drop(self._lock);
         self.folder.discard();
     }
-}
-
-/// On a thread of its own, so that it stops only when the whole process does.
-fn keep_pulse(lock: Weak<File>) {
-    thread::spawn(move || {
-        while lock.upgrade().map(|lock| lock.set_modified(SystemTime::now())).is_some() {
-            thread::sleep(RunFolder::PULSE);
-        }
-    });
 }
 
 fn in_use(config: &Config) -> String {
@@ -128,8 +117,11 @@ pub async fn retire_predecessors(daemon: Arc<Daemon>) {
     daemon.first_work.cancelled().await;
     let Ok(place) = Place::open(&daemon.config) else { return };
     let own = daemon.run_folder();
-    let others: Vec<_> =
-        place.daemons().into_iter().filter(|other| other.path() != own && !other.is_aside()).collect();
+    let others: Vec<_> = place
+        .daemons()
+        .into_iter()
+        .filter(|other| place.has_in_view(other) && other.path() != own && !other.is_aside())
+        .collect();
     join_all(others.iter().map(retire)).await;
     tokio::task::spawn_blocking(move || place.sweep());
 }

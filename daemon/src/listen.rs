@@ -35,7 +35,7 @@ pub async fn locally(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
     fs::set_permissions(&socket, PermissionsExt::from_mode(0o600))?;
     let routes = service::routes(daemon, &Gate::Local);
     tokio::spawn(server().add_routes(routes).serve_with_incoming(UnixListenerStream::new(listener)));
-    claim.show_released_clients(&daemon.config);
+    claim.show_released_clients(&daemon.config, daemon.options.on_demand);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), pid = std::process::id(), "ready");
     Ok(())
 }

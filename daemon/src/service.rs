@@ -9,17 +9,15 @@ mod workers;
 
 use std::sync::Arc;
 
-use kiln_connection::Received;
 use kiln_job::CacheError;
 use kiln_proto::MAX_MESSAGE;
 use kiln_proto::v1::blobs_server::BlobsServer;
 use kiln_proto::v1::linker_server::LinkerServer;
 use kiln_proto::v1::workers_server::WorkersServer;
+use tonic::Status;
 use tonic::codec::CompressionEncoding::Zstd;
 use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
-use tonic::transport::server::TlsConnectInfo;
-use tonic::{Request, Status};
 
 use crate::access::Gate;
 use crate::daemon::Daemon;
@@ -43,12 +41,6 @@ pub fn routes(daemon: &Arc<Daemon>, gate: &Gate) -> Routes {
         .add_service(guarded!(LinkerServer))
         .add_service(guarded!(BlobsServer))
         .add_service(guarded!(WorkersServer))
-}
-
-/// Never counts up for a caller on the local socket.
-fn received<T>(request: &Request<T>) -> Received {
-    let over_tls = || request.extensions().get::<TlsConnectInfo<Received>>().map(TlsConnectInfo::get_ref);
-    request.extensions().get::<Received>().or_else(over_tls).cloned().unwrap_or_default()
 }
 
 fn cache_status(error: CacheError) -> Status {

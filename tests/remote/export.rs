@@ -111,6 +111,16 @@ fn a_full_disk_costs_an_export_nothing_that_the_cache_has() {
     let said = stdout(&empty.run(&empty.kiln().args(["cache", "export"]).arg(&file)));
     assert!(said.contains("left as it was") && first.read(&file) == bytes, "{said}");
 
+    // Results can't be written, so the link falls back.
+    let full = Machine::importing(&file);
+    full.build().assert_lowered(0);
+    let staging = full.kiln_dir().join("store/v2/staging");
+    fs::remove_dir_all(&staging).and_then(|()| fs::write(&staging, "")).unwrap();
+    full.edit("3");
+    full.reported(&full.link_line().after(full.kiln()).env("KILN_STRICT", "0")).assert_route("fallback");
+    let larger = full.write("larger", [&bytes[..], &bytes].concat());
+    assert!(stdout(&full.run(&full.kiln().args(["cache", "export"]).arg(larger))).contains("left as it was"));
+
     // The list of what the build uses can't be written.
     let second = Machine::importing(&file);
     fs::create_dir(second.kiln_dir().join("build.keys")).unwrap();

@@ -83,6 +83,8 @@ fn every_link_is_right_while_two_hosts_fight_over_a_small_cache() {
         HOSTS.repeat(3).into_iter().for_each(|host| drop(scope.spawn(move || client(host))))
     });
 
+    // A host clears the holds of its own killed daemons.
+    daemon_by(&sandbox, |line| on_host(HOSTS[0], line));
     sandbox.run(&on_host(HOSTS[0], &sandbox.kiln().arg("stop")));
     sandbox.run(&on_host(HOSTS[1], &device_link(&sandbox, "0.ll", "last")));
     sandbox.run(&on_host(HOSTS[1], &sandbox.kiln().arg("stop")));

@@ -1,7 +1,8 @@
 //! What one command sets does not hold for the next, and whose settings count.
 
+use std::collections::HashSet;
 use std::fs;
-use std::os::unix::fs::{chown, lchown, symlink};
+use std::os::unix::fs::{MetadataExt, chown, lchown, symlink};
 
 use kiln_harness::{Line, Sandbox, program, sandbox, stderr, stdout, wait_until};
 
@@ -15,12 +16,12 @@ fn link(sandbox: &Sandbox, seed: u32) -> Line {
     device_link(sandbox, &input, "out")
 }
 
-/// Its CPUs, its priority and its limit on memory.
-fn circumstances(pid: u32) -> [String; 3] {
+/// Its CPUs, its priority, its policy and its limit on memory.
+fn circumstances(pid: u32) -> [String; 4] {
     let read = |file| fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
     let line = |file, start| read(file).lines().find(|line| line.starts_with(start)).unwrap().to_owned();
-    let nice = read("stat").rsplit(") ").next().unwrap().split(' ').nth(16).unwrap().into();
-    [line("status", "Cpus_allowed_list"), nice, line("limits", "Max address space")]
+    let field = |n| read("stat").rsplit(") ").next().unwrap().split(' ').nth(n).unwrap().to_owned();
+    [line("status", "Cpus_allowed_list"), field(16), field(38), line("limits", "Max address space")]
 }
 
 #[test]
@@ -29,8 +30,13 @@ fn a_job_has_the_cpus_priority_and_limits_of_its_own_command() {
     let gate = Gate::closed(&sandbox);
     let own = circumstances(std::process::id());
     let first_cpu = own[0].split(['\t', '-', ',']).nth(1).unwrap();
-    let launchers =
-        [&["env"][..], &["taskset", "-c", first_cpu], &["nice", "-n", "1"], &["prlimit", "--as=64000000000"]];
+    let launchers = [
+        &["env"][..],
+        &["taskset", "-c", first_cpu],
+        &["nice", "-n", "1"],
+        &["chrt", "--batch", "0"],
+        &["prlimit", "--as=64000000000"],
+    ];
     let mut clients = Vec::new();
     // The plain command comes last, while the others' daemons are all busy.
     for (seed, launcher) in launchers.iter().enumerate().rev() {
@@ -44,7 +50,7 @@ fn a_job_has_the_cpus_priority_and_limits_of_its_own_command() {
     }
     gate.open();
     assert!(clients.into_iter().all(|mut client| client.wait().unwrap().success()));
-    assert_eq!(stdout(&sandbox.run(&sandbox.kiln().arg("stop"))).matches("stopped the daemon").count(), 4);
+    assert_eq!(stdout(&sandbox.run(&sandbox.kiln().arg("stop"))).matches("stopped the daemon").count(), 5);
 }
 
 #[test]
@@ -203,4 +209,18 @@ fn a_certificate_that_cannot_serve_comes_with_the_command_for_one_that_can() {
     let options: Vec<_> = advice.expect(&refusal).0.split(' ').collect();
     assert!(ask(&options).status.success());
     assert!(stderr(&ask(&options[..2])).contains("subjectAltName"));
+}
+
+#[test]
+fn a_shared_folder_is_written_with_the_links_own_umask() {
+    let mut sandbox = sandbox!();
+    sandbox.set_env("KILN_REMOTE", sandbox.path("remote"));
+    let with_umask =
+        |mask: &str, line: Line| line.after(Line::new("sh").args(["-c", "umask $0 && exec \"$@\"", mask]));
+    sandbox.run(&with_umask("077", sandbox.kiln().arg("stats")));
+    sandbox.run(&with_umask("002", link(&sandbox, 0)));
+    sandbox.stop_daemon();
+    let modes: HashSet<_> =
+        files(&sandbox.path("remote")).iter().map(|file| file.metadata().unwrap().mode() & 0o777).collect();
+    assert_eq!(modes, [0o664].into());
 }

@@ -2,18 +2,20 @@
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::os::unix::net::UnixListener;
+use std::process::Stdio;
 use std::time::Duration;
-use std::{io, thread};
+use std::{fs, io, thread};
 
-use kiln_harness::{Line, sandbox, stderr, stdout};
+use kiln_harness::{Line, sandbox, stderr, stdout, succeed};
 use rustix::process::Signal;
 
 use crate::hook::Gate;
 use crate::rig::{
-    Farm, Program, Service, command_for, config, device_link, llvm, send, source, wait_until_gone,
+    Farm, KILND, Program, Service, command_for, config, device_link, llvm, send, source, wait_until_gone,
     worker_line,
 };
-use crate::scene::daemon_by;
+use crate::scene::{Container, daemon_by};
 
 #[test]
 fn a_frozen_daemon_is_replaced_with_one_line_and_stop_kills_it() {
@@ -117,4 +119,54 @@ fn a_slow_line_carries_a_client_and_a_worker() {
     assert!(program.link(&config(&home, &[("KILN_SERVER", &url)])) == program.stock(&home));
     let log = farm.daemon.log();
     assert!(!log.contains("ended early") && !log.contains("a worker left"), "{log}");
+}
+
+#[test]
+fn links_wait_together_for_a_daemon_that_is_slow_to_start() {
+    let sandbox = sandbox!();
+    fs::copy(&sandbox.kiln().words[0], sandbox.path("kiln")).unwrap();
+    let slow = sandbox.write("slow", "#!/bin/sh\necho >>starts && sleep 4 && exec \"$REAL\" \"$@\"\n");
+    sandbox.run(&Line::new("install").arg(slow).arg("kilnd"));
+    let ask = Line::new("./kiln").arg("stats").env("REAL", KILND);
+    thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| sandbox.run(&ask)))));
+    assert_eq!(sandbox.read("starts"), b"\n");
+}
+
+#[test]
+fn stop_reaches_a_daemon_that_does_not_listen_yet_and_one_in_another_view() {
+    let sandbox = sandbox!();
+    // The daemon waits there for release 0.1's, which does not answer.
+    sandbox.write(sandbox.kiln_dir().join("store/v1/index/db"), "");
+    fs::create_dir(sandbox.kiln_dir().join("run")).unwrap();
+    let released = UnixListener::bind(sandbox.kiln_dir().join("run/socket")).unwrap();
+    let container = Container::new(&sandbox, &["--mount"]);
+    let mut starting = sandbox
+        .command(&container.inside(&sandbox.kiln().arg("stats")))
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
+    let _waiting = released.accept().unwrap();
+    fs::remove_file(sandbox.kiln_dir().join("run/socket")).unwrap();
+    assert!(stdout(&sandbox.run(&sandbox.kiln().arg("stop"))).starts_with("stopped the daemon"));
+    starting.wait().unwrap();
+}
+
+#[test]
+fn a_kiln_dir_whose_server_hangs_costs_one_line() {
+    let mut sandbox = sandbox!();
+    let (small, container) = (Program::small(&sandbox, &llvm(), 0), Container::new(&sandbox, &["--mount"]));
+    fs::create_dir(sandbox.path("hung")).unwrap();
+    // A FUSE mount that nobody serves.
+    let device = fs::File::options().read(true).write(true).open("/dev/fuse").unwrap();
+    let mount = Line::new("mount")
+        .args("-i -t fuse -o fd=0,rootmode=40000,user_id=0,group_id=0 none hung".split(' '));
+    succeed(sandbox.command(&container.inside(&mount)).stdin(device.try_clone().unwrap()));
+    sandbox.set_env("KILN_STRICT", "0");
+
+    let link =
+        container.inside(&command_for(&sandbox, &small, "out")).env("KILN_DIR", sandbox.path("hung/kiln"));
+    let reports = [(); 2].map(|()| sandbox.reported(&link));
+    assert!(reports[0].assert_route("fallback").stderr.contains("its file system does not answer"));
+    assert_eq!(reports[1].assert_route("fallback").stderr, "");
+    assert_eq!(sandbox.read("out"), small.stock(&sandbox));
 }

@@ -49,7 +49,7 @@ pub fn status(result: Result<(), Error>) -> ExitCode {
 impl ThroughDaemon {
     fn new() -> Result<Self, Error> {
         let config = Config::load().map_err(|error| Error::Message(error.to_string()))?;
-        Ok(Self { memory: Memory::new(&config.dir), config })
+        Ok(Self { memory: kiln_connection::memory(&config), config })
     }
 }
 

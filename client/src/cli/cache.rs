@@ -44,7 +44,7 @@ pub fn run(action: Action, on_server: bool) -> Result<String> {
     }?;
     let (request, kept, removed) = match action {
         Action::Export { file } => {
-            return export(&connection, &file)
+            return export(&connection, &file, &config.dir)
                 .with_context(|| format!("cannot export to {}", file.display()));
         }
         Action::Import { file } => {
@@ -64,7 +64,7 @@ pub fn run(action: Action, on_server: bool) -> Result<String> {
     Ok(line + "\n")
 }
 
-fn export(connection: &Connection, path: &Path) -> Result<String> {
+fn export(connection: &Connection, path: &Path, cache: &Path) -> Result<String> {
     let mut file = ExportFile::create(path)?;
     let reply = connection.export(file.writer())?;
     let line = format!("{} exported", amount(reply.entries, reply.bytes));
@@ -72,9 +72,13 @@ fn export(connection: &Connection, path: &Path) -> Result<String> {
         say(line);
         return Ok(String::new());
     }
-    Ok(match file.finish(reply.entries)? {
+    // The daemon that met a full disk may have gone since.
+    let free = rustix::fs::statvfs(cache).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+    Ok(match file.finish(|size| reply.entries > 0 && !reply.incomplete && free > size)? {
         true => line + "\n",
-        false => format!("the cache has nothing to export, so {} is left as it was\n", path.display()),
+        false => {
+            format!("the cache is empty or its disk was full, so {} is left as it was\n", path.display())
+        }
     })
 }
 

@@ -41,12 +41,11 @@ impl ExportFile {
         }
     }
 
-    /// Says whether the export took its place. One with no entries never replaces a larger file, since
-    /// a full disk or a lost cache is the likely cause.
-    pub fn finish(self, entries: u64) -> io::Result<bool> {
+    /// Says whether the export took its place. It replaces a larger file only if the cache `could_hold` that.
+    pub fn finish(self, could_hold: impl Fn(u64) -> bool) -> io::Result<bool> {
         let Self::Staged(staged, path) = self else { return Ok(true) };
         let size = staged.as_file().metadata()?.len();
-        if entries == 0 && fs::metadata(&path).is_ok_and(|earlier| earlier.len() > size) {
+        if fs::metadata(&path).is_ok_and(|earlier| earlier.len() > size && !could_hold(earlier.len())) {
             return Ok(false);
         }
         // A network file system may report a full disk only now.

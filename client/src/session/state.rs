@@ -63,7 +63,7 @@ impl Session {
         // Without the handler an interrupt still ends the link, only less tidily.
         let _ = process::clean_up_on_interrupt(own_output, kiln_connection::surrender_tokens);
         Self {
-            memory: Memory::new(&config.dir),
+            memory: kiln_connection::memory(&config),
             config,
             output: output.unwrap_or_else(|| full_path(own_output)),
             outer,

@@ -22,7 +22,7 @@ pub fn is_kiln(program: &Path) -> bool {
 /// What the driver that started this process would have run; else the one in `KILN_LLVM`, or on `PATH`.
 pub fn find(name: &str) -> Result<PathBuf> {
     let config = Config::load().ok();
-    let memory = config.as_ref().map_or(Memory::none(), |config| Memory::new(&config.dir));
+    let memory = config.as_ref().map_or(Memory::none(), kiln_connection::memory);
     let configured = config.and_then(|config| config.llvm).map(|bin| bin.join(name));
     let from_driver = || Driver::that_chose_us().and_then(|driver| driver.program(name, &memory).ok());
     let preferred =

@@ -13,6 +13,7 @@ use tonic::transport::{Identity, ServerTlsConfig};
 
 use super::address::{Address, url};
 use crate::access::{Gate, Passes};
+use crate::activity::Busy;
 use crate::daemon::Daemon;
 use crate::scheduler::WorkerId;
 use crate::{listen, service};
@@ -25,6 +26,8 @@ pub struct Door {
     urls: Vec<String>,
     certificate: String,
     passes: Passes,
+    /// A successor must not end a daemon that has allocations.
+    _busy: Busy,
     server: JoinHandle<Result<(), tonic::transport::Error>>,
 }
 
@@ -49,6 +52,7 @@ impl Door {
         Ok(Self {
             urls: hosts.iter().map(|host| url(host, bound.port())).collect(),
             certificate,
+            _busy: daemon.activity.begin(),
             passes,
             server,
         })

@@ -52,5 +52,5 @@ pub async fn perform(daemon: &Daemon, caller: Caller, request: AdminRequest) -> 
 
 fn tallied(tally: Result<Tally, CacheError>) -> Result<AdminReply, Status> {
     let Tally { entries, bytes, removed_entries, removed_bytes } = tally.map_err(cache_status)?;
-    Ok(AdminReply { entries, bytes, removed_entries, removed_bytes })
+    Ok(AdminReply { entries, bytes, removed_entries, removed_bytes, incomplete: false })
 }

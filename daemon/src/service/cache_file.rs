@@ -65,7 +65,8 @@ async fn write(daemon: &Daemon, file: impl AsyncWrite + Unpin) -> io::Result<v1:
     if let Some(remote) = &daemon.remote {
         remote.fetch_parts(keys.iter().copied(), &daemon.store).await;
     }
-    kiln_remote::export(&daemon.store, keys, file).await.map(reply)
+    let transfer = kiln_remote::export(&daemon.store, keys, file).await?;
+    Ok(v1::AdminReply { incomplete: daemon.store.take_failure(), ..reply(transfer) })
 }
 
 async fn read(daemon: &Daemon, file: impl AsyncRead + Unpin) -> io::Result<v1::AdminReply> {

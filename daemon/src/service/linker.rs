@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use futures::stream::BoxStream;
+use kiln_connection::Received;
 use kiln_proto::v1;
 use kiln_proto::v1::linker_server::Linker;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{Service, admin, cache_file, link, received};
+use super::{Service, admin, cache_file, link};
 use crate::access::{Caller, Role};
 use crate::daemon::Daemon;
 
@@ -24,7 +25,12 @@ impl Linker for Service {
         request: Request<Streaming<v1::LinkRequest>>,
     ) -> Result<Response<Self::LinkStream>, Status> {
         let caller = Caller::of(&request, Role::Link)?;
-        Ok(Response::new(link::start(self.0.clone(), caller, received(&request), request.into_inner())?))
+        Ok(Response::new(link::start(
+            self.0.clone(),
+            caller,
+            Received::with(&request),
+            request.into_inner(),
+        )?))
     }
 
     async fn record(&self, request: Request<v1::LinkRecord>) -> Result<Response<v1::Empty>, Status> {

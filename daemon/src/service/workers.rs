@@ -11,7 +11,7 @@ use kiln_proto::v1::workers_server::Workers;
 use kiln_proto::{micros, required, v1};
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{Service, received};
+use super::Service;
 use crate::access::{Caller, Passes, Role};
 use crate::scheduler::WorkerHandle;
 
@@ -35,7 +35,7 @@ impl Workers for Service {
     ) -> Result<Response<Self::WorkStream>, Status> {
         let caller = Caller::of(&request, Role::Worker)?;
         let seat = Passes::redeem(&request)?;
-        let mut messages = Messages { received: received(&request), stream: request.into_inner() };
+        let mut messages = Messages { received: Received::with(&request), stream: request.into_inner() };
         let lease = self.0.options.lease;
         let Some(Message::Hello(hello)) = next(&mut messages, lease).await? else {
             return Err(Status::invalid_argument("a worker must begin with its hello"));

@@ -95,15 +95,20 @@ fn s3(url: &Url) -> Result<BucketAddress, SettingsError> {
             ("style", "virtual-host") => address.virtual_host = true,
             ("style", _) => return Err(SettingsError::Option(format!("{name}={value}"))),
             ("credentials", _) => return Err(SettingsError::Credentials),
-            _ => return Err(SettingsError::Option(name.into())),
+            _ => return Err(unknown(&name, &value)),
         }
     }
     Ok(address)
 }
 
+/// An option with no value may be a token.
+fn unknown(name: &str, value: &str) -> SettingsError {
+    SettingsError::Option(if value.is_empty() { "(hidden)" } else { name }.into())
+}
+
 fn web(url: &Url, settings: &RemoteSettings) -> Result<WebAddress, SettingsError> {
-    if let Some((name, _)) = url.query_pairs().next() {
-        return Err(SettingsError::Option(name.into()));
+    if let Some((name, value)) = url.query_pairs().next() {
+        return Err(unknown(&name, &value));
     }
     url.host().ok_or(SettingsError::Missing("host"))?;
     let scheme = url.scheme().replace("dav", "http");
@@ -152,6 +157,7 @@ mod tests {
             ("ftp://me:secret@host", "`ftp:`"),
             ("s3://bucket?regoin=secret", "`regoin`"),
             ("s3://bucket?credentials=me:secret", "`instance` or `none`"),
+            ("http://host/kiln?secret", "unknown option"),
             ("s3:///prefix", "no bucket"),
         ] {
             let message = parse(url).err().unwrap().to_string();

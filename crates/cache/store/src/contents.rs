@@ -2,8 +2,8 @@
 
 use std::io;
 use std::path::Path;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
@@ -25,6 +25,7 @@ pub struct Contents {
     pub shared_size: AtomicU64,
     /// What this process has written since.
     pub added: AtomicU64,
+    pub has_failed: AtomicBool,
     /// Locked during a pass. It has the hold that kept the last one from reaching the limit: until
     /// that ends, another is futile.
     pub eviction: Mutex<Option<SystemTime>>,
@@ -40,6 +41,7 @@ impl Contents {
             uses: Mutex::default(),
             shared_size: 0.into(),
             added: 0.into(),
+            has_failed: false.into(),
             eviction: Mutex::default(),
         }
     }
@@ -68,7 +70,10 @@ impl Contents {
     pub fn put_blob(&self, bytes: &[u8]) -> io::Result<Digest> {
         let digest = Digest::of(bytes);
         if !self.has_blob(digest) {
-            let stamp = self.files.write(Item::Blob(digest), bytes)?;
+            let stamp = self
+                .files
+                .write(Item::Blob(digest), bytes)
+                .inspect_err(|_| self.has_failed.store(true, Relaxed))?;
             self.uses().checked(Item::Blob(digest), stamp);
             self.added.fetch_add(bytes.len() as u64, Relaxed);
         }
@@ -91,7 +96,7 @@ impl Contents {
                 None => _ = self.files.write(item, &encoded),
             },
             // That costs a later link time, and need not cost this one its result.
-            Err(error) => tracing::debug!(%error, "cannot write a record"),
+            Err(_) => self.has_failed.store(true, Relaxed),
         }
         Ok(record)
     }

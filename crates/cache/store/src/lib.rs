@@ -20,6 +20,7 @@ mod uses;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
@@ -58,7 +59,7 @@ impl Store {
 
     /// Whether release 0.1 has left records there. They can be migrated once its daemon has gone.
     pub fn needs_migration(folder: &Path) -> bool {
-        ReleasedIndex::folder(folder).exists()
+        ReleasedIndex::exists(folder)
     }
 
     /// With what other processes have added. The files are counted if nobody has lately.
@@ -71,6 +72,11 @@ impl Store {
         };
         let counted = tokio::time::timeout(COUNTING, self.blocking(size)).await;
         counted.ok().and_then(Result::ok).unwrap_or_else(|| self.0.size())
+    }
+
+    /// Whether a write has failed since this was last asked, as on a full disk.
+    pub fn take_failure(&self) -> bool {
+        self.0.has_failed.swap(false, Ordering::Relaxed)
     }
 
     pub fn hold(&self) -> Hold {

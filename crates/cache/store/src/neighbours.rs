@@ -1,7 +1,7 @@
 //! What the processes that share a store tell each other: which holds they have, and what they add.
 //!
-//! No lock here is ever waited for, and none is needed. Where locks don't reach other hosts, a link
-//! may find a blob gone and make it again, and the size may be off until it is next counted.
+//! No lock here is ever waited for, and none is needed. Where locks don't reach other hosts, the size
+//! may be off until it is next counted.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read};
@@ -9,12 +9,13 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use kiln_digest::Digest;
 use tempfile::NamedTempFile;
 
 use crate::files::{Files, age, entries};
 
-/// A process renews its hold every second or so. One that has not for this long is frozen.
-const LAPSED: Duration = Duration::from_secs(600);
+/// A process renews its hold every second or so. One that has not for this long is frozen or dead.
+const LAPSED: Duration = Duration::from_secs(120);
 /// How far two hosts' clocks may differ.
 const SKEW: Duration = Duration::from_secs(2);
 /// The size is counted again after this long, since lost additions would add up.
@@ -48,7 +49,8 @@ impl Neighbours {
             Some(own) => own,
             None => {
                 fs::create_dir_all(&self.holds)?;
-                NamedTempFile::new_in(&self.holds).inspect(|own| drop(own.as_file().try_lock()))?
+                NamedTempFile::with_prefix_in(host(), &self.holds)
+                    .inspect(|own| drop(own.as_file().try_lock()))?
             }
         };
         self.own.insert(own).as_file().write_all_at(&seconds(since).to_le_bytes(), 0)
@@ -60,8 +62,10 @@ impl Neighbours {
         for path in entries(&self.holds).map(|entry| entry.path()).filter(|path| !is_own(path)) {
             let Ok(file) = File::options().read(true).write(true).open(&path) else { continue };
             let (since, has_lapsed) = (numbers(&file), file.metadata().is_ok_and(|file| age(&file) > LAPSED));
+            let is_of_this_host =
+                path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&host()));
             // An empty one may be about to be locked.
-            if has_lapsed || since.is_some() && file.try_lock().is_ok() {
+            if has_lapsed || is_of_this_host && since.is_some() && file.try_lock().is_ok() {
                 survey.one_died |= fs::remove_file(path).is_ok();
             } else if let Some(since) = since.and_then(|[since]| time(since)?.checked_sub(SKEW)) {
                 survey.held_since = Some(survey.held_since.map_or(since, |other| since.min(other)));
@@ -103,6 +107,11 @@ pub enum Size {
     /// Nothing was added, since another process is at it.
     Busy,
     Unknown,
+}
+
+/// How the names of this host's holds begin.
+pub fn host() -> String {
+    format!("{:.8}", Digest::of(rustix::system::uname().nodename().to_bytes()))
 }
 
 fn write_size(file: &File, size: u64, counted: u64) -> io::Result<()> {

@@ -11,6 +11,9 @@ use sled::Db;
 
 use crate::files::{Files, Item};
 
+const FOLDER: &str = "v1/index";
+const DATABASE: &str = "db";
+const DISCARDED: &str = "discarded-index";
 const LAST_USE: u8 = b'u';
 
 #[derive(Clone)]
@@ -20,16 +23,20 @@ pub struct ReleasedIndex {
 }
 
 impl ReleasedIndex {
-    pub fn folder(store: &Path) -> PathBuf {
-        store.join("v1/index")
+    pub fn exists(store: &Path) -> bool {
+        store.join(FOLDER).join(DATABASE).exists()
     }
 
     /// Only a damaged one is removed. One that is in use, or can't be opened just now, is left for later.
     pub fn open(store: &Path) -> Option<Self> {
-        let folder = Some(Self::folder(store)).filter(|folder| folder.exists())?;
+        let folder = store.join(FOLDER);
+        if !Self::exists(store) {
+            fs::remove_dir_all(folder.with_file_name(DISCARDED)).ok();
+            return None;
+        }
         match open_marked(&folder) {
             Ok(db) => return Some(Self { folder, db }),
-            Err(error) if is_damage(&error) => discard(&folder, &error),
+            Err(error) if is_damage(&error) => discard(&folder, Some(error)),
             Err(error) => tracing::warn!(%error, "the earlier release's index can't be opened now"),
         }
         None
@@ -42,12 +49,11 @@ impl ReleasedIndex {
     /// It may be cut short and done again.
     pub fn migrate(&self, files: &Files) -> io::Result<()> {
         match guarded(|| self.copy_to(files)) {
-            Ok(()) => fs::remove_dir_all(&self.folder),
-            Err(error) if is_damage(&error) => {
-                discard(&self.folder, &error);
+            Err(error) if !is_damage(&error) => Err(error.into()),
+            copied => {
+                discard(&self.folder, copied.err());
                 Ok(())
             }
-            Err(error) => Err(error.into()),
         }
     }
 
@@ -114,7 +120,13 @@ fn is_damage(error: &sled::Error) -> bool {
     }
 }
 
-fn discard(folder: &Path, error: &sled::Error) {
-    tracing::warn!(%error, "the earlier release's index can't be read, so its results are made again");
-    fs::remove_dir_all(folder).ok();
+/// NFS keeps a folder whose files are open, so it loses its name first. The next process removes what stays.
+fn discard(folder: &Path, damage: Option<sled::Error>) {
+    if let Some(error) = damage {
+        tracing::warn!(%error, "the earlier release's index can't be read, so its results are made again");
+    }
+    let aside = folder.with_file_name(DISCARDED);
+    fs::remove_dir_all(&aside).ok();
+    fs::rename(folder, &aside).or_else(|_| fs::remove_file(folder.join(DATABASE))).ok();
+    fs::remove_dir_all(aside).ok();
 }

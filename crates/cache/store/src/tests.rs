@@ -2,6 +2,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::*;
+use crate::neighbours::host;
 
 fn key(n: u8) -> Digest {
     Digest::of(&[n])
@@ -129,7 +130,14 @@ async fn the_hold_of_a_killed_process_ends_and_what_it_wrote_is_counted() {
     assert_eq!(store.size().await, 0);
     put(&Store::open(folder.path()), 0, 0).await;
     fs::create_dir(folder.path().join("v2/holds")).unwrap();
-    fs::write(folder.path().join("v2/holds/killed"), 1000_u64.to_le_bytes()).unwrap();
+    fs::write(folder.path().join("v2/holds").join(host() + "killed"), 1000_u64.to_le_bytes()).unwrap();
+    // Another host's lock may not show here.
+    let elsewhere = folder.path().join("v2/holds/elsewhere");
+    fs::write(&elsewhere, 1000_u64.to_le_bytes()).unwrap();
+    store.maintain(1).await.unwrap();
+    assert!(elsewhere.exists() && store.size().await > 1000);
+
+    fs::remove_file(elsewhere).unwrap();
     store.maintain(1).await.unwrap();
     assert_eq!(present(&store).await, []);
 }
@@ -175,7 +183,7 @@ async fn the_released_index_is_left_while_in_use_and_then_migrated_with_its_orde
 async fn a_passing_error_leaves_the_released_index() {
     let (folder, db) = released_store().await;
     close(folder.path(), db);
-    let (file, aside) = (folder.path().join("v1/index/db"), folder.path().join("aside"));
+    let (file, aside) = (folder.path().join("v1/index/conf"), folder.path().join("aside"));
     fs::rename(&file, &aside).unwrap();
     std::os::unix::fs::symlink(&file, &file).unwrap();
     Store::open(folder.path()).maintain(u64::MAX).await.unwrap();

@@ -11,7 +11,7 @@ use tonic::{Code, Status};
 pub enum ConnectionError {
     #[error("cannot reach {address}: {cause}")]
     Unreachable { address: String, cause: String },
-    /// A farm is still away, and an earlier link has said so.
+    /// It is still away, and an earlier link has said so.
     #[error(transparent)]
     AsBefore(Box<ConnectionError>),
     #[error("the connection to the daemon broke: {0}")]

@@ -12,6 +12,7 @@
 mod cache_file;
 mod error;
 mod jobserver;
+mod kiln_dir;
 mod line;
 mod link;
 mod local;
@@ -40,6 +41,7 @@ use kiln_toolchain::Toolchain;
 pub use crate::error::ConnectionError;
 use crate::jobserver::Jobserver;
 pub use crate::jobserver::{ChildSlots, surrender_tokens};
+pub use crate::kiln_dir::{check as check_kiln_dir, memory};
 pub use crate::line::{Line, Received};
 use crate::link::LinkCall;
 pub use crate::link::{LinkResult, Links};
@@ -102,6 +104,7 @@ impl Connection {
 
     /// Stops the local daemons, and waits for their uploads. `on_wait` hears if that takes a while.
     pub fn stop_local(config: &Config, on_wait: &dyn Fn()) -> Result<Vec<Stopped>, ConnectionError> {
+        kiln_dir::check(config)?;
         Ok(runtime()?.block_on(stop::stop_all(config, on_wait)))
     }
 

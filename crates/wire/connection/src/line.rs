@@ -3,6 +3,7 @@
 //! A ping waits behind all that was sent before it, so a late answer says nothing on a slow line.
 
 use std::io;
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -12,7 +13,8 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, Interval, MissedTickBehavior};
-use tonic::transport::server::Connected;
+use tonic::Request;
+use tonic::transport::server::{Connected, TlsConnectInfo};
 
 const TICK: Duration = Duration::from_secs(1);
 /// The kernel takes more only when less than this is unsent, so a blocked write shows the line's pace.
@@ -31,18 +33,27 @@ pub struct Line {
     write_was_blocked: bool,
 }
 
-/// How many bytes a [`Line`] has read.
+/// How many bytes a [`Line`] has read, and from whom.
 #[derive(Clone, Default)]
-pub struct Received(Arc<AtomicU64>);
+pub struct Received {
+    bytes: Arc<AtomicU64>,
+    pub peer: Option<SocketAddr>,
+}
 
 impl Received {
+    /// That of the line which brought `request`. It never counts up for a caller on the local socket.
+    pub fn with<T>(request: &Request<T>) -> Self {
+        let over_tls = || request.extensions().get::<TlsConnectInfo<Self>>().map(TlsConnectInfo::get_ref);
+        request.extensions().get::<Self>().or_else(over_tls).cloned().unwrap_or_default()
+    }
+
     /// `None` if `work` is not done after a time of `patience` in which next to nothing arrived.
     pub async fn while_arriving<T>(&self, patience: Duration, work: impl Future<Output = T>) -> Option<T> {
         let mut work = std::pin::pin!(work);
         loop {
-            let before = self.0.load(Ordering::Relaxed);
+            let before = self.bytes.load(Ordering::Relaxed);
             match tokio::time::timeout(patience, &mut work).await {
-                Err(_) if self.0.load(Ordering::Relaxed) - before > REAL_TRAFFIC => {}
+                Err(_) if self.bytes.load(Ordering::Relaxed) - before > REAL_TRAFFIC => {}
                 result => return result.ok(),
             }
         }
@@ -58,7 +69,7 @@ impl Line {
         socket2::SockRef::from(&stream).set_tcp_notsent_lowat(MOST_UNSENT).ok();
         let mut ticks = tokio::time::interval_at(Instant::now() + TICK, TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let received = Received::default();
+        let received = Received { bytes: Arc::default(), peer: stream.peer_addr().ok() };
         Self { stream, received, ticks, still_for: Duration::ZERO, patience, write_was_blocked: false }
     }
 
@@ -92,7 +103,7 @@ impl AsyncRead for Line {
         let Poll::Ready(result) = Pin::new(&mut self.stream).poll_read(context, buffer) else {
             return self.wait(context);
         };
-        self.received.0.fetch_add((buffer.filled().len() - before) as u64, Ordering::Relaxed);
+        self.received.bytes.fetch_add((buffer.filled().len() - before) as u64, Ordering::Relaxed);
         self.still_for = Duration::ZERO;
         Poll::Ready(result)
     }

@@ -10,16 +10,14 @@ use std::{env, io};
 
 use kiln_config::Config;
 
-use crate::{ConnectionError, Place, RunFolder, Transport};
+use crate::{ConnectionError, Place, RunFolder, Transport, kiln_dir};
 
 /// Tells a daemon that is being started where to listen.
 pub const RUN_FOLDER: &str = "KILN_RUN_FOLDER";
 
 const PAUSE: Duration = Duration::from_millis(5);
-/// After this many pauses, whoever holds a lock and does not listen is taken to be frozen.
-const MOST_PAUSES: u32 = 800;
 /// A daemon that dies on a damaged index leaves word for the next one to discard it.
-const MOST_STARTS: u32 = 3;
+const MOST_STARTS: u32 = 4;
 
 /// What a command wants of the local daemon.
 #[derive(Clone, Copy, PartialEq)]
@@ -43,9 +41,11 @@ pub async fn connect_or_start(
     config: &Config,
     purpose: Purpose,
 ) -> Result<(Transport, RunFolder), ConnectionError> {
+    kiln_dir::check(config)?;
     let place = Place::create(config).map_err(ConnectionError::io(&config.dir))?;
     let path = place.folder_on_demand(config);
-    let others = if purpose == Purpose::Ask { place.daemons() } else { Vec::new() };
+    let mut others = if purpose == Purpose::Ask { place.daemons() } else { Vec::new() };
+    others.sort_by_key(|folder| !place.has_in_view(folder));
     let others = others.into_iter().filter(|folder| !folder.is_aside());
     for folder in place.daemon_by_hand(config).into_iter().chain(RunFolder::open(&path)).chain(others) {
         if let Ok(transport) = Transport::local(&folder).await {
@@ -53,24 +53,30 @@ pub async fn connect_or_start(
         }
     }
 
-    let (mut pauses, mut starts, mut problem) = (0, 0, "it does not listen".to_owned());
-    while starts < MOST_STARTS {
+    let mut problem = "it does not listen".to_owned();
+    for _ in 0..MOST_STARTS {
         let folder = RunFolder::create(&path).map_err(ConnectionError::io(&path))?;
-        let starting = folder.start_lock().ok().filter(|lock| lock.try_lock().is_ok());
-        if starting.is_some() && !folder.is_taken() {
-            starts += 1;
-            problem = start(config, &path).err().unwrap_or(problem);
+        let start = async {
+            while folder.is_in_place() {
+                let starting = folder.start_lock().ok().filter(|lock| lock.try_lock().is_ok());
+                if let Ok(transport) = Transport::local(&folder).await {
+                    return Some(transport);
+                }
+                if starting.is_some() && !folder.is_taken() {
+                    let _pulse = folder.daemon_lock();
+                    start(config, &path).unwrap_or_else(|cause| problem = cause);
+                    return Transport::local(&folder).await.ok();
+                }
+                drop(starting);
+                tokio::time::sleep(PAUSE).await;
+            }
+            None
+        };
+        tokio::select! {
+            biased;
+            transport = start => if let Some(transport) = transport { return Ok((transport, folder)) },
+            () = folder.frozen() => drop(folder.set_aside()),
         }
-        drop(starting);
-        if let Ok(transport) = Transport::local(&folder).await {
-            return Ok((transport, folder));
-        }
-        pauses += 1;
-        if pauses % MOST_PAUSES == 0 {
-            folder.set_aside().map_err(ConnectionError::io(&path))?;
-            starts += 1;
-        }
-        tokio::time::sleep(PAUSE).await;
     }
     Err(ConnectionError::Failed(format!("the daemon did not start: {problem}")))
 }

@@ -8,15 +8,13 @@ use kiln_config::Config;
 use tokio::runtime::Runtime;
 
 use crate::local::{self, Purpose};
-use crate::outage::Outage;
+use crate::outage::{GLANCE, Outage};
 use crate::{ConnectionError, RunFolder, Server, Transport};
 
 /// How long a server that refuses the first connection is tried again.
 const FIRST_CONTACT: Duration = Duration::from_millis(1500);
 /// How long a server that was there may take to come back, as after a restart.
 const COMEBACK: Duration = Duration::from_secs(5);
-/// How long a link waits for a server that an earlier one has found away.
-const GLANCE: Duration = Duration::from_millis(250);
 /// How often a call is made before a broken connection is an error.
 const ATTEMPTS: u32 = 5;
 
@@ -124,11 +122,9 @@ impl Peer {
     fn lost(&self, error: ConnectionError) -> ConnectionError {
         match &self.server {
             Some((_, outage))
-                if self.purpose == Purpose::Work
-                    && !error.to_string().contains("certificate")
-                    && outage.note(self.config.strict) =>
+                if self.purpose == Purpose::Work && !error.to_string().contains("certificate") =>
             {
-                ConnectionError::AsBefore(error.into())
+                outage.note(error)
             }
             _ => error,
         }

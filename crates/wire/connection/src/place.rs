@@ -1,8 +1,8 @@
-//! A place is one user's `KILN_DIR`, as one host and one view of the file system show it. Its daemons
-//! have their folders in one folder on local storage, since `KILN_DIR` may be shared by many hosts.
+//! A place is one user's `KILN_DIR` on one host. Its daemons have their folders in one folder on local
+//! storage, since `KILN_DIR` may be shared by many hosts.
 //!
-//! A place has one daemon, named after its [`terms`](crate::terms). A command with other terms starts a
-//! successor, and the two overlap only while both have work.
+//! A place has a daemon for each view of the file system, named after that and its [`terms`](crate::terms).
+//! A command with other terms starts a successor, and the two overlap only while both have work.
 
 use std::fs::{self, DirBuilder};
 use std::io;
@@ -18,7 +18,6 @@ use crate::terms;
 
 /// Not `TMPDIR` or `XDG_RUNTIME_DIR`, which differ between a user's commands, and end with a job or login.
 const LOCAL_STORAGE: [&str; 2] = ["/dev/shm", "/tmp"];
-const BY_HAND: &str = "by-hand";
 /// In the folder of a daemon that was started by hand: the digest of its remote cache and engine.
 const SERVICES: &str = "services";
 /// After this long, a folder with no daemon is litter.
@@ -26,6 +25,7 @@ const ABANDONED: Duration = Duration::from_secs(3600);
 
 pub struct Place {
     folder: PathBuf,
+    view: String,
     /// A folder in `KILN_DIR` that shows whose it is. While it is open, no other can get its inode.
     deed: RunFolder,
 }
@@ -44,19 +44,16 @@ impl Place {
     }
 
     fn with(deed: RunFolder) -> io::Result<Self> {
-        let user = rustix::process::geteuid().as_raw();
         let (own, root) = (rustix::fs::stat(deed.file("."))?, rustix::fs::stat("/")?);
-        let mut key = KeyBuilder::new("place");
-        key.text(&rustix::system::uname().nodename().to_string_lossy()).text(&terms::namespace("mnt"));
-        key.number(root.st_dev).number(root.st_ino).number(own.st_dev).number(own.st_ino);
-
-        let shared = LOCAL_STORAGE.map(|storage| Path::new(storage).join(format!("kiln-{user}")));
-        let is_own = |path: &PathBuf| {
-            DirBuilder::new().mode(0o700).create(path).ok();
-            !path.is_symlink() && RunFolder::open(path).is_ok()
-        };
-        let places = shared.into_iter().find(is_own).unwrap_or_else(|| deed.path().join("places"));
-        Ok(Self { folder: places.join(format!("{:.16}", key.finish())), deed })
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let name = KeyBuilder::new("place").text(&host).number(own.st_dev).number(own.st_ino).finish();
+        let view = KeyBuilder::new("view")
+            .text(&terms::namespace("mnt"))
+            .number(root.st_dev)
+            .number(root.st_ino)
+            .finish();
+        let places = local_folder().unwrap_or_else(|| deed.path().join("places"));
+        Ok(Self { folder: places.join(format!("{name:.16}")), view: format!("{view:.12}"), deed })
     }
 
     /// False once `KILN_DIR` has been deleted, even if it has been made again.
@@ -65,11 +62,11 @@ impl Place {
     }
 
     pub fn folder_on_demand(&self, config: &Config) -> PathBuf {
-        self.folder.join(format!("{:.16}", terms::digest(config)))
+        self.folder.join(format!("{}-{:.16}", self.view, terms::digest(config)))
     }
 
     pub fn folder_by_hand(&self) -> PathBuf {
-        self.folder.join(BY_HAND)
+        self.folder.join(format!("{}-by-hand", self.view))
     }
 
     /// Tells commands what the daemon in `folder` offers, which was started by hand.
@@ -86,7 +83,7 @@ impl Place {
         (names_none || is_alike()).then_some(folder)
     }
 
-    /// The folders that have a daemon, with those that are set aside.
+    /// The folders that have a daemon, in any view, with those that are set aside.
     pub fn daemons(&self) -> Vec<RunFolder> {
         entries(&self.folder)
             .filter_map(|path| RunFolder::open(&path).ok())
@@ -94,9 +91,11 @@ impl Place {
             .collect()
     }
 
-    /// A file in which commands leave word for later ones. Its folder may not exist.
-    pub(crate) fn memo(&self, name: &str) -> PathBuf {
-        self.folder.join(name)
+    pub fn has_in_view(&self, daemon: &RunFolder) -> bool {
+        daemon
+            .path()
+            .file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(self.view.as_bytes()))
     }
 
     /// Removes what killed daemons have left, of this place and the user's others.
@@ -108,12 +107,21 @@ impl Place {
         for place in self.folder.parent().into_iter().flat_map(entries).filter(is_old) {
             for path in entries(&place).filter(is_old) {
                 if !RunFolder::open(&path).is_ok_and(|folder| folder.is_taken()) {
-                    fs::remove_dir_all(&path).or_else(|_| fs::remove_file(&path)).ok();
+                    fs::remove_dir_all(&path).ok();
                 }
             }
-            fs::remove_dir(place).ok();
+            fs::remove_dir(&place).or_else(|_| fs::remove_file(&place)).ok();
         }
     }
+}
+
+/// This user's own, on local storage.
+pub(crate) fn local_folder() -> Option<PathBuf> {
+    let name = format!("kiln-{}", rustix::process::geteuid().as_raw());
+    LOCAL_STORAGE.into_iter().map(|storage| Path::new(storage).join(&name)).find(|path| {
+        DirBuilder::new().mode(0o700).create(path).ok();
+        !path.is_symlink() && RunFolder::open(path).is_ok()
+    })
 }
 
 /// Where release 0.1 has its daemon, and its clients look for one.

@@ -8,12 +8,16 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, SystemTime};
 
 use rustix::fs::Mode;
 
 const SOCKET: &str = "socket";
 const DAEMON_LOCK: &str = "daemon.lock";
+/// How often a daemon, or a command that is starting one, sets the time of the daemon's lock.
+const PULSE: Duration = Duration::from_millis(500);
 /// A daemon that misses this many beats of its pulse is frozen.
 const MISSED_BEATS: u32 = 6;
 
@@ -24,9 +28,6 @@ pub struct RunFolder {
 }
 
 impl RunFolder {
-    /// How often a daemon sets the time of its lock.
-    pub const PULSE: Duration = Duration::from_millis(500);
-
     pub fn create(path: &Path) -> io::Result<Self> {
         let create =
             |_| DirBuilder::new().recursive(true).mode(0o700).create(path).and_then(|()| Self::open(path));
@@ -74,8 +75,16 @@ impl RunFolder {
         UnixStream::connect(self.socket()).is_ok()
     }
 
-    pub fn daemon_lock(&self) -> io::Result<File> {
-        self.lock_file(DAEMON_LOCK)
+    /// The pulse beats while it is open. A thread of its own stops only when the whole process does.
+    pub fn daemon_lock(&self) -> io::Result<Arc<File>> {
+        let lock = Arc::new(self.lock_file(DAEMON_LOCK)?);
+        let watched = Arc::downgrade(&lock);
+        thread::Builder::new().spawn(move || {
+            while watched.upgrade().map(|lock| lock.set_modified(SystemTime::now())).is_some() {
+                thread::sleep(PULSE);
+            }
+        })?;
+        Ok(lock)
     }
 
     /// Whether a daemon lives here, which may not listen yet.
@@ -115,7 +124,7 @@ impl RunFolder {
         let last_beat = || fs::metadata(self.file(DAEMON_LOCK)).and_then(|lock| lock.modified()).ok();
         let (mut seen, mut missed) = (None, 0);
         while missed < MISSED_BEATS {
-            tokio::time::sleep(Self::PULSE).await;
+            tokio::time::sleep(PULSE).await;
             let beat = last_beat();
             missed = if std::mem::replace(&mut seen, beat) == beat { missed + 1 } else { 1 };
         }

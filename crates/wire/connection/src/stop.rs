@@ -1,5 +1,6 @@
 //! Ending local daemons.
 
+use std::cell::Cell;
 use std::fs;
 use std::time::Duration;
 
@@ -52,8 +53,7 @@ pub fn released_daemon(config: &Config) -> Option<RunFolder> {
 }
 
 async fn stop(folder: &RunFolder, hopeless: impl Future<Output = ()>, on_wait: &dyn Fn()) -> Stopped {
-    let peer = UnixStream::connect(folder.socket()).await.and_then(|socket| socket.peer_cred());
-    let pid = peer.ok().and_then(|peer| peer.pid()).filter(|&pid| pid > 0);
+    let pid = Cell::new(None);
     let gone = || async {
         while folder.is_taken() {
             sleep(Duration::from_millis(5)).await;
@@ -64,11 +64,18 @@ async fn stop(folder: &RunFolder, hopeless: impl Future<Output = ()>, on_wait: &
             kind: Some(v1::admin_request::Kind::Stop(v1::Empty {})),
             ..Default::default()
         };
-        let ask = async {
-            Ok::<_, ConnectionError>(Transport::local(folder).await?.linker().administer(request).await?)
-        };
-        // One that is already leaving may not answer properly.
-        timeout(PATIENCE * 3, ask).await.ok()?.ok();
+        // One that is starting does not listen yet, and one that is leaving may not answer properly.
+        while folder.is_taken() {
+            if let Ok(peer) = UnixStream::connect(folder.socket()).await.and_then(|socket| socket.peer_cred())
+            {
+                pid.set(peer.pid().filter(|&pid| pid > 0));
+                let ask =
+                    async { Transport::local(folder).await.ok()?.linker().administer(request).await.ok() };
+                timeout(PATIENCE * 3, ask).await.ok()?;
+                break;
+            }
+            sleep(Duration::from_millis(5)).await;
+        }
         if timeout(PATIENCE, gone()).await.is_err() {
             on_wait();
             gone().await;
@@ -79,6 +86,7 @@ async fn stop(folder: &RunFolder, hopeless: impl Future<Output = ()>, on_wait: &
         how = politely => how,
         () = hopeless => None,
     };
+    let pid = pid.get();
     let how = match how {
         Some(how) => how,
         None => {
@@ -96,17 +104,8 @@ pub async fn retire(folder: &RunFolder) {
     let start = v1::link_request::Kind::Start(v1::LinkStart { local: Some(offer), ..Default::default() });
     let requests = tokio_stream::iter([v1::LinkRequest { kind: Some(start) }]);
     let ask = async {
-        Transport::local(folder)
-            .await
-            .ok()?
-            .linker()
-            .link(requests)
-            .await
-            .ok()?
-            .get_mut()
-            .message()
-            .await
-            .ok()
+        let mut replies = Transport::local(folder).await?.linker().link(requests).await?.into_inner();
+        Ok::<_, ConnectionError>(replies.message().await?)
     };
     timeout(PATIENCE, ask).await.ok();
 }

@@ -8,29 +8,48 @@ use std::{env, fs};
 
 use kiln_config::Config;
 use kiln_digest::{Digest, KeyBuilder};
-use rustix::process::Resource;
+use rustix::process::{Resource, getrlimit};
 
 /// The variables that clients of stores read, by their first letters, in either case.
-const STORE_VARIABLES: [&str; 7] =
+const OF_STORES: [&str; 7] =
     ["AWS_", "SSL_CERT_", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "HOME"];
-/// Not the stack or open files, whose limits build tools raise for themselves.
+/// Those that tell a burst command where to ask, who pays, and how to log in.
+const OF_LAUNCHERS: [&str; 5] = ["SLURM_", "SRUN_", "FLUX_", "SSH_AUTH_SOCK", "KRB5"];
 const LIMITS: [Resource; 5] = [Resource::As, Resource::Data, Resource::Cpu, Resource::Fsize, Resource::Nproc];
+/// Build tools raise these for themselves, so only their ceilings count.
+const CEILINGS: [Resource; 2] = [Resource::Stack, Resource::Nofile];
+/// In `/proc/self/stat`, counted from the field after the program's name.
+const SCHEDULING_POLICY: usize = 38;
 
 pub fn digest(config: &Config) -> Digest {
     let mut key = KeyBuilder::new("terms");
     key.digest(config.daemon_digest());
     if config.remote_url.is_some() || config.reapi_url.is_some() {
-        let all = env::vars_os().map(|(name, value)| format!("{}={}", name.display(), value.display()));
-        let is_read =
-            |pair: &String| STORE_VARIABLES.iter().any(|start| pair.to_uppercase().starts_with(start));
-        let mut variables: Vec<_> = all.filter(is_read).collect();
-        variables.sort();
-        key.texts(&variables);
+        // They decide who else can read what is written to a shared folder.
+        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let rights = status
+            .lines()
+            .filter(|line| ["Umask:", "Gid:", "Groups:"].iter().any(|name| line.starts_with(name)));
+        key.texts(&variables(&OF_STORES)).texts(&rights.collect::<Vec<_>>());
     }
-    let limits = LIMITS.map(|resource| rustix::process::getrlimit(resource).current);
+    if config.burst.is_some() {
+        key.texts(&variables(&OF_LAUNCHERS));
+    }
+    let limits =
+        (LIMITS.map(|limit| getrlimit(limit).current), CEILINGS.map(|limit| getrlimit(limit).maximum));
     let (cpus, nice) = (rustix::thread::sched_getaffinity(None), rustix::process::getpriority_process(None));
-    key.text(&format!("{limits:?} {cpus:?} {nice:?}"));
+    let status = fs::read_to_string("/proc/self/stat").unwrap_or_default();
+    let policy = status.rsplit_once(") ").and_then(|(_, fields)| fields.split(' ').nth(SCHEDULING_POLICY));
+    key.text(&format!("{limits:?} {cpus:?} {nice:?} {policy:?}"));
     key.texts(&limited_groups()).texts(&["net", "pid", "user"].map(namespace)).finish()
+}
+
+fn variables(starts: &[&str]) -> Vec<String> {
+    let all = env::vars_os().map(|(name, value)| format!("{}={}", name.display(), value.display()));
+    let mut chosen: Vec<_> =
+        all.filter(|pair| starts.iter().any(|start| pair.to_uppercase().starts_with(start))).collect();
+    chosen.sort();
+    chosen
 }
 
 pub fn namespace(kind: &str) -> String {
