@@ -69,8 +69,9 @@ impl Login {
     pub fn assert_same_as_local(&self, line: &Line, output: &str) {
         let (remote, home) = (self.sandbox.read(output), self.sandbox.sibling());
         fs::remove_file(self.sandbox.path(output)).unwrap();
-        let report =
-            self.sandbox.reported(&line.clone().env("KILN_DIR", home.kiln_dir()).env("KILN_BURST", ""));
+        let at_home = |line: &Line| line.clone().env("KILN_DIR", home.kiln_dir()).env("KILN_BURST", "");
+        let report = self.sandbox.reported(&at_home(line));
+        self.sandbox.run(&at_home(&self.sandbox.kiln().arg("stop")));
         assert_eq!(workers(&report), ["local"]);
         assert!(self.sandbox.read(output) == remote, "{output} differs from a local link's");
     }

@@ -7,26 +7,27 @@ use crate::login::{Login, workers};
 use crate::rig::send;
 use crate::slurm::{HOST, Slurm, client};
 
-fn login(options: &str) -> Login {
-    Login::new(sandbox!(), &format!("'{}' {options}", client("srun").display()))
+fn login(slurm: &Slurm, options: &str) -> Login {
+    let mut login = Login::new(sandbox!(), &format!("'{}' {options}", client("srun").display()));
+    login.sandbox.set_launcher(slurm.entrance());
+    login
 }
 
-/// Later commands reach the daemon by its socket, from outside the namespaces.
-fn start_daemon(slurm: &Slurm, login: &Login) {
-    login.sandbox.run(&slurm.inside(&login.sandbox.kiln().arg("stats")));
-}
-
-/// Also with a daemon that a batch job left behind, and a launcher that starts two tasks.
+/// Also with the variables of a batch job, and a launcher that starts two tasks.
 #[test]
 fn a_link_runs_on_a_node_which_is_then_given_back() {
     let slurm = Slurm::start();
-    let mut login = login("-p build -n 2 -c 1 --kill-on-bad-exit");
+    let mut login = login(&slurm, "-p build -n 2 -c 1 --kill-on-bad-exit");
     login.sandbox.set_env("KILN_BURST_IDLE_TIME", "2s");
-    let script = login.sandbox.write("job", "#!/bin/sh\nexec \"$@\"\n");
-    let in_a_job = login.sandbox.kiln().arg("stats").after(Line::new(client("sbatch")).arg(script));
-    login.sandbox.run(&slurm.inside(&in_a_job));
+    let script = login.sandbox.write("job", "#!/bin/sh\nenv | grep ^SLURM >variables\n");
+    login.sandbox.run(&Line::new(client("sbatch")).arg(script));
     slurm.wait_for_queue(&[]);
-    login.logged(" ready ");
+    let variables = String::from_utf8(login.sandbox.read("variables")).unwrap();
+    assert!(variables.contains("SLURM_JOB_ID=1\n"));
+    variables
+        .lines()
+        .filter_map(|line| line.split_once('='))
+        .for_each(|(name, value)| login.sandbox.set_env(name, value));
 
     let (_busy, _) = login.occupy();
     let link = login.split_link("app", 12);
@@ -47,8 +48,7 @@ fn a_link_runs_on_a_node_which_is_then_given_back() {
 #[test]
 fn a_job_that_is_cancelled_midway_costs_only_its_running_units() {
     let slurm = Slurm::start();
-    let login = login("-c 1");
-    start_daemon(&slurm, &login);
+    let login = login(&slurm, "-c 1");
     let (busy, local_job) = login.occupy();
     let link = login.split_link("app", 6).env("KILN_LLVM", &login.gate.bin).env("KILN_METHOD", "programs");
     let running = login.start(&link);
@@ -85,9 +85,8 @@ fn a_job_that_is_cancelled_midway_costs_only_its_running_units() {
 #[test]
 fn no_request_outlives_its_work_or_a_killed_daemon() {
     let slurm = Slurm::start();
-    let mut login = login("-c 1 --exclusive");
+    let mut login = login(&slurm, "-c 1 --exclusive");
     login.sandbox.set_env("KILN_BURST_WORKERS", "2");
-    start_daemon(&slurm, &login);
     let (busy, _) = login.occupy();
     let on_the_node = login.start(&login.whole_link(1));
     login.gate.wait_for(2);

@@ -51,9 +51,14 @@ impl Slurm {
 
     /// `line`, on the cluster's host.
     pub fn inside(&self, line: &Line) -> Line {
-        let enter =
-            Line::new(program("nsenter")).args(["--net", "--uts", "--target", &self.holder.id().to_string()]);
-        line.after(enter).env("SLURM_CONF", self.sandbox.path("slurm.conf"))
+        line.after(self.entrance())
+    }
+
+    /// Runs the command after it on the cluster's network.
+    pub fn entrance(&self) -> Line {
+        Line::new(program("nsenter"))
+            .args(["--net", "--uts", "--target", &self.holder.id().to_string()])
+            .env("SLURM_CONF", self.sandbox.path("slurm.conf"))
     }
 
     #[track_caller]

@@ -104,6 +104,8 @@ impl Case {
         sources
             .retain(|file| file.rsplit_once('.').is_some_and(|(_, extension)| SOURCES.contains(&extension)));
         let is_openmp = matches!(toolchain.model, Model::OpenMp | Model::OpenMpNvidia);
+        // GNU's usual linker reads all of libLLVM for the OpenMP runtime's sake, which takes longer than the rest.
+        compiler.link_flags.extend(is_openmp.then(|| "-fuse-ld=gold".into()));
         let grid = if is_openmp { Grid::ONE_TEAM } else { Grid::LOPSIDED };
         Self { sandbox, compiler, toolchain, directives, sources, grid }
     }

@@ -16,6 +16,7 @@ pub struct Sandbox {
     kiln: PathBuf,
     root: TempDir,
     variables: Vec<(OsString, OsString)>,
+    launcher: Option<Line>,
     reports: AtomicU32,
 }
 
@@ -23,7 +24,13 @@ impl Sandbox {
     /// Tests of the root package call [`sandbox!`](crate::sandbox) instead.
     pub fn new(kiln: impl Into<PathBuf>) -> Self {
         let root = TempDir::with_prefix("kiln-").expect("a temporary folder");
-        let mut sandbox = Self { kiln: kiln.into(), root, variables: Vec::new(), reports: AtomicU32::new(0) };
+        let mut sandbox = Self {
+            kiln: kiln.into(),
+            root,
+            variables: Vec::new(),
+            launcher: None,
+            reports: AtomicU32::new(0),
+        };
         fs::create_dir(sandbox.folder()).expect("a working folder");
         for (name, folder) in [("XDG_CONFIG_HOME", "config"), ("XDG_CACHE_HOME", "cache"), ("TMPDIR", "tmp")]
         {
@@ -45,6 +52,11 @@ impl Sandbox {
     /// Sets a variable for every later command.
     pub fn set_env(&mut self, name: &str, value: impl AsRef<OsStr>) {
         self.variables.push((name.into(), value.as_ref().into()));
+    }
+
+    /// Puts `launcher` before every later command.
+    pub fn set_launcher(&mut self, launcher: Line) {
+        self.launcher = Some(launcher);
     }
 
     pub fn unset_env(&mut self, name: &str) {
@@ -92,6 +104,7 @@ impl Sandbox {
 
     /// `line`, ready to start in the sandbox.
     pub fn command(&self, line: &Line) -> Command {
+        let line = &self.launcher.clone().map_or_else(|| line.clone(), |launcher| line.after(launcher));
         let mut command = Command::new(&line.words[0]);
         command.args(&line.words[1..]).current_dir(self.folder()).stdin(Stdio::null());
         for (name, _) in env::vars_os() {
