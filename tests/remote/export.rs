@@ -80,7 +80,7 @@ fn an_export_goes_through_pipes_and_links_as_any_programs_output_does() {
     first.build_from_nothing();
     let bytes = first.read(first.export());
     let export_to = |path: &str| first.run(&first.kiln().args(["cache", "export", path]));
-    assert!(export_to("/dev/stdout").stdout == bytes);
+    assert!(export_to("/dev/fd/1").stdout == bytes);
 
     first.write("target", "old");
     symlink("target", first.path("link")).unwrap();
