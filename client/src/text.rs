@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use kiln_link::{Cause, Linker};
-use kiln_options::{Effect, Item};
+use kiln_link::Cause;
+use kiln_names::Names;
 use kiln_reason::{Detours, Reason};
 
 pub fn duration(duration: Duration) -> String {
@@ -34,47 +34,17 @@ pub fn plain(text: &str) -> String {
 }
 
 pub fn symbol(name: &str) -> String {
-    plain(&kiln_inspect::demangle(name))
+    kiln_names::source_name(name)
 }
 
 pub fn reason(reason: &Reason) -> String {
-    plain(&reason.describe(&kiln_inspect::demangle))
+    plain(&reason.describe(&kiln_names::source_name))
 }
 
 pub fn detours(detours: &Detours) -> String {
-    plain(&detours.describe(&kiln_inspect::demangle))
+    plain(&detours.describe(&kiln_names::source_name))
 }
 
 pub fn cause(cause: &Cause) -> String {
-    match cause {
-        Cause::FirstLink => "the first link of this output".to_owned(),
-        Cause::NewUnit => "new since the last link".to_owned(),
-        Cause::ToolchainChanged => "the toolchain changed".to_owned(),
-        Cause::OptionsChanged { removed, added } => match (options(removed), options(added)) {
-            (None, None) => "the options changed".to_owned(),
-            (Some(removed), None) => format!("{removed} was removed"),
-            (None, Some(added)) => format!("{added} was added"),
-            (Some(removed), Some(added)) => format!("{removed} became {added}"),
-        },
-        Cause::SymbolChanged { symbol: name, file } => {
-            format!("`{}` in {} changed", symbol(name), plain(file))
-        }
-        Cause::SurroundingsChanged => "the LDS layout, or what its callees need, changed".to_owned(),
-        Cause::Evicted => "evicted from the cache".to_owned(),
-    }
-}
-
-/// The device linker's options, as the user gave them to the compiler.
-fn options(words: &[String]) -> Option<String> {
-    let spell = |item| match item {
-        Item::Option(option) => match option.effect {
-            Effect::Level | Effect::CodegenLevel => format!("-O{}", option.value.display()),
-            Effect::Llvm(_) => format!("-mllvm {}", option.value.display()),
-            _ => option.spelling(),
-        },
-        Item::Input(word) => word.display().to_string(),
-    };
-    let mut words: Vec<_> = Linker::Lld.parse(words).into_iter().map(spell).collect();
-    words.dedup();
-    (!words.is_empty()).then(|| format!("`{}`", plain(&words.join(" "))))
+    kiln_names::cause(cause, &Names::new([], usize::MAX))
 }

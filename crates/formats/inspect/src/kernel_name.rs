@@ -1,10 +1,7 @@
 //! How a setting names kernels.
 
 use kiln_config::KernelPattern;
-
-use crate::fortran;
-use crate::region::{self, Region};
-use crate::text::demangle;
+use kiln_names::{Region, bare_name, demangle};
 
 /// The spellings on which a pattern is tried.
 pub struct KernelName([String; 3]);
@@ -22,21 +19,10 @@ impl KernelName {
 /// A pattern for one kernel, less the parts of its name that change when its file is saved or moved.
 pub(crate) fn lasting_pattern(symbol: &str) -> KernelPattern {
     KernelPattern(match (Region::of(symbol), symbol.split_once('.')) {
-        (Some(Region { function, .. }), _) => format!("{}*_{function}_l*", region::PREFIX),
+        (Some(Region { function, .. }), _) => format!("{}*_{function}_l*", Region::PREFIX),
         (None, Some((stem, _hash))) => format!("{stem}.*"),
         (None, None) => bare_name(symbol).unwrap_or_else(|| symbol.into()),
     })
-}
-
-/// `solver::step<float>` for `void solver::step<float>(float*)`, and its procedure for a region in Fortran.
-fn bare_name(symbol: &str) -> Option<String> {
-    if let Some(region) = Region::of(symbol) {
-        return fortran::demangle_host(region.function);
-    }
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-    symbol
-        .starts_with("_Z")
-        .then(|| cpp_demangle::Symbol::new(symbol).ok()?.demangle_with_options(&options).ok())?
 }
 
 #[cfg(test)]

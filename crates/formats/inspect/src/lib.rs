@@ -11,15 +11,13 @@ mod compare_kernel;
 mod comparison_text;
 mod fatbin;
 mod find;
-mod fortran;
 pub mod inspect;
 mod kernel_name;
 mod listing;
-mod region;
 mod text;
 pub mod verify;
 
 pub use compare::{Comparison, TargetComparison, compare, compare_files};
 pub use compare_kernel::{Figures, KernelComparison};
 pub use find::{DeviceCode, Embedded, Found, find};
-pub use text::demangle;
+pub use kiln_names::demangle;

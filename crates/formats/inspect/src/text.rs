@@ -4,31 +4,8 @@ use std::fmt;
 use std::io::{self, Write};
 
 use anyhow::Result;
+pub(crate) use kiln_names::{demangle, printable};
 use serde::Serialize;
-
-use crate::fortran;
-use crate::region::Region;
-
-/// A symbol as its source spells it, or as it is if it is neither C++'s nor Fortran's.
-pub fn demangle(symbol: &str) -> String {
-    let demangled = || cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok();
-    let cpp = symbol.starts_with("_Z").then(demangled).flatten();
-    cpp.or_else(|| fortran::demangle(symbol))
-        .or_else(|| fortran_region(symbol))
-        .unwrap_or_else(|| symbol.into())
-}
-
-fn fortran_region(symbol: &str) -> Option<String> {
-    let Region { function, line, suffix } = Region::of(symbol)?;
-    let name = format!("{}, line {line}", fortran::demangle_host(function)?);
-    Some(if suffix.is_empty() { name } else { format!("{name} ({suffix})") })
-}
-
-/// Text from a file, which must not be able to steer the terminal.
-pub(crate) fn printable(text: &str) -> String {
-    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
-    text.chars().map(escape).collect()
-}
 
 pub(crate) fn readable(symbol: &str) -> String {
     printable(&demangle(symbol))

@@ -2,9 +2,7 @@
 //!
 //! The source is `getTargetRegionEntryFnName` in llvm/lib/Frontend/OpenMP/OMPIRBuilder.cpp.
 
-pub(crate) const PREFIX: &str = "__omp_offloading_";
-
-pub(crate) struct Region<'a> {
+pub struct Region<'a> {
     /// The symbol of the function that holds it.
     pub function: &'a str,
     pub line: &'a str,
@@ -13,8 +11,10 @@ pub(crate) struct Region<'a> {
 }
 
 impl<'a> Region<'a> {
+    pub const PREFIX: &'static str = "__omp_offloading_";
+
     pub fn of(symbol: &'a str) -> Option<Self> {
-        let rest = symbol.strip_prefix(PREFIX)?.splitn(3, '_').nth(2)?;
+        let rest = symbol.strip_prefix(Self::PREFIX)?.splitn(3, '_').nth(2)?;
         rest.rmatch_indices("_l").find_map(|(at, mark)| {
             let after = &rest[at + mark.len()..];
             let (line, suffix) =

@@ -1,0 +1,132 @@
+//! One symbol's name, in full.
+
+use std::collections::BTreeSet;
+
+use cpp_demangle::{DemangleOptions, Symbol};
+
+use crate::fortran;
+use crate::region::Region;
+
+/// What clang puts between a file-local symbol and the hash of its compile.
+const LOCAL_MARKS: [&str; 4] = [".intern.", ".static.", "__intern__", "__static__"];
+
+/// A symbol as its source spells it, or as it is if it is neither C++'s nor Fortran's.
+/// JSON holds this spelling and patterns are tried on it, so it must not change.
+pub fn demangle(symbol: &str) -> String {
+    let region = || {
+        let region = Region::of(symbol)?;
+        Some(region_name(&region, &fortran::demangle_host(region.function)?))
+    };
+    cpp(symbol, DemangleOptions::new())
+        .or_else(|| fortran::demangle(symbol))
+        .or_else(region)
+        .unwrap_or_else(|| symbol.into())
+}
+
+/// `solver::step<float>` for `void solver::step<float>(float*)`, and its procedure for a region in Fortran.
+pub fn bare_name(symbol: &str) -> Option<String> {
+    match Region::of(symbol) {
+        Some(region) => fortran::demangle_host(region.function),
+        None => cpp(symbol, DemangleOptions::new().no_params().no_return_type()),
+    }
+}
+
+/// The whole name for people: no hashes, and a target region by its function and line.
+/// The symbol may be escaped as in LLVM's IR.
+pub fn source_name(symbol: &str) -> String {
+    spell(symbol, DemangleOptions::new())
+}
+
+/// The same, less a function's return type and parameters.
+pub(crate) fn brief_name(symbol: &str) -> String {
+    spell(symbol, DemangleOptions::new().no_params().no_return_type())
+}
+
+/// Users' text, which must not be able to steer a terminal.
+pub fn printable(text: &str) -> String {
+    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+    text.chars().map(escape).collect()
+}
+
+fn spell(symbol: &str, options: DemangleOptions) -> String {
+    let symbol = without_hash(&unescape(symbol));
+    let plain = |symbol: &str| {
+        cpp(symbol, options).or_else(|| fortran::demangle(symbol)).unwrap_or_else(|| symbol.into())
+    };
+    printable(&match Region::of(&symbol) {
+        Some(region) => {
+            let function = fortran::demangle_host(region.function);
+            region_name(&region, &function.unwrap_or_else(|| plain(region.function)))
+        }
+        None => plain(&symbol),
+    })
+}
+
+/// The demangler takes only ASCII, so each other character goes through it as dollars and a letter,
+/// of as many bytes.
+fn cpp(symbol: &str, options: DemangleOptions) -> Option<String> {
+    let foreign: BTreeSet<char> = symbol.chars().filter(|c| !c.is_ascii()).collect();
+    if !symbol.starts_with("_Z") || (!foreign.is_empty() && symbol.contains('$')) {
+        return None;
+    }
+    let stand_in =
+        |(c, letter): (char, char)| (c.to_string(), format!("{}{letter}", "$".repeat(c.len_utf8() - 1)));
+    let pairs: Vec<_> = foreign.into_iter().zip(('a'..='z').chain('A'..='Z')).map(stand_in).collect();
+    let ascii = pairs.iter().fold(symbol.to_owned(), |text, (real, stand_in)| text.replace(real, stand_in));
+    let name = Symbol::new(&ascii).ok()?.demangle_with_options(&options).ok()?;
+    Some(pairs.iter().fold(name, |text, (real, stand_in)| text.replace(stand_in, real)))
+}
+
+fn region_name(&Region { line, suffix, .. }: &Region<'_>, function: &str) -> String {
+    if suffix.is_empty() {
+        format!("{function}, line {line}")
+    } else {
+        format!("{function}, line {line} ({suffix})")
+    }
+}
+
+pub(crate) fn without_hash(symbol: &str) -> String {
+    let unmarked = LOCAL_MARKS.iter().find_map(|mark| {
+        let (stem, after) = symbol.rsplit_once(mark)?;
+        let rest = after.trim_start_matches(|c: char| c.is_ascii_hexdigit() || c == '_');
+        (rest.len() < after.len() && (rest.is_empty() || rest.starts_with('.')))
+            .then(|| [stem, rest].concat())
+    });
+    unmarked.unwrap_or_else(|| symbol.into())
+}
+
+fn unescape(symbol: &str) -> String {
+    let mut pieces = symbol.split('\\');
+    let mut bytes = pieces.next().unwrap_or_default().as_bytes().to_vec();
+    for piece in pieces {
+        let escaped =
+            piece.split_at_checked(2).and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest)));
+        let (byte, rest) = escaped.unwrap_or((b'\\', piece));
+        bytes.push(byte);
+        bytes.extend_from_slice(rest.as_bytes());
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_as_the_source_has_it() {
+        for (symbol, name) in [
+            ("_ZL4stepPi.intern.8f3a11", "step(int*)"),
+            ("_ZL4stepPi__intern__8f3a11", "step(int*)"),
+            ("_ZL5table.static.8f3a11", "table"),
+            ("my__static__field", "my__static__field"),
+            ("_Z7gr\\C3\\B6\\C3\\9FePf", "größe(float*)"),
+            ("_Z7größePf", "größe(float*)"),
+            ("_Z6格子IiEvv", "void 格子<int>()"),
+            ("__omp_offloading_fe_99_main_l3", "main, line 3"),
+            ("__omp_offloading_fe_99__Z3dotPf_l7_1", "dot(float*), line 7 (1)"),
+            ("a\\1B[2J", "a\\u{1b}[2J"),
+        ] {
+            assert_eq!(source_name(symbol), name);
+        }
+    }
+}
