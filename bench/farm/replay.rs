@@ -245,6 +245,7 @@ mod tests {
             units: 0,
             lowered: 0,
             time_saved: Duration::ZERO,
+            reuse: Default::default(),
             unit_reports: units.into_iter().map(unit).collect(),
             stages: vec![timing(ms(0), ms(100)), timing(ms(100), ms(90_000)), timing(ms(90_100), ms(50))],
             reproducer: None,

@@ -102,7 +102,8 @@ impl Counters {
         }
         for report in reports() {
             totals.units_lowered += u64::from(report.lowered);
-            totals.units_reused += u64::from(report.units.saturating_sub(report.lowered));
+            totals.units_reused +=
+                u64::from(report.units.saturating_sub(report.lowered).saturating_sub(report.twins));
             totals.time_saved = totals.time_saved.saturating_add(report.time_saved);
         }
     }

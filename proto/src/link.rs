@@ -1,5 +1,6 @@
 //! A device link on the wire.
 
+mod cause;
 mod outcome;
 
 use kiln_job::{Method, Release};

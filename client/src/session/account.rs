@@ -124,6 +124,7 @@ pub fn single_run(route: Route, detours: Detours) -> TargetReport {
         units,
         lowered: units,
         time_saved: Duration::ZERO,
+        reuse: Default::default(),
         unit_reports: Vec::new(),
         stages: Vec::new(),
         reproducer: None,

@@ -67,6 +67,6 @@ impl Session {
     }
 
     fn add_compile(&self, target: TargetId, source: &str, report: TargetReport, asked: SystemTime) {
-        self.account.borrow_mut().add(target, TargetReport { source: Some(source.into()), ..report }, asked);
+        self.add_report(target, TargetReport { source: Some(source.into()), ..report }, asked);
     }
 }

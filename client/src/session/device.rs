@@ -100,7 +100,7 @@ impl Session {
         self.hold(&under_name(&linked.diagnostics, linker));
         self.warn_of_limits(&code_object);
         self.save_reproducer(linked.report.reproducer);
-        self.account.borrow_mut().add(target, linked.report, asked);
+        self.add_report(target, linked.report, asked);
         code_object
     }
 

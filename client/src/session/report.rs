@@ -52,6 +52,8 @@ struct Summary<'a> {
     units: u32,
     lowered: u32,
     reused: u32,
+    /// Of the reused, those that equal a unit that this link lowered.
+    twins: u32,
     seconds_saved: f64,
 }
 
@@ -67,6 +69,7 @@ impl<'a> Summary<'a> {
             units,
             lowered,
             reused: units.saturating_sub(lowered),
+            twins: reports.iter().map(|report| report.reuse.twins).sum(),
             seconds_saved: saved.as_secs_f64(),
         }
     }

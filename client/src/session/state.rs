@@ -2,12 +2,13 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use std::{env, fs};
 
 use kiln_command::Outer;
 use kiln_config::Config;
 use kiln_connection::{Connection, ConnectionError, LinkRecord};
-use kiln_link::Route;
+use kiln_link::{Route, TargetId, TargetReport};
 use kiln_process::{self as process, Exit, say};
 use kiln_reason::Reason;
 use kiln_toolchain::Memory;
@@ -88,6 +89,12 @@ impl Session {
 
     pub fn forget_held(&self) {
         self.held.take();
+    }
+
+    /// Accounts for a device link or compile that was `asked` for at that time.
+    pub(super) fn add_report(&self, target: TargetId, mut report: TargetReport, asked: SystemTime) {
+        report.spread_time_saved(self.config.jobs);
+        self.account.borrow_mut().add(target, report, asked);
     }
 
     /// For when the device links so far are to be asked for again.

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use kiln_link::{Cause, LinkFailure, LinkOutcome, Linked, Progress, Route, TargetReport, Timing, UnitReport};
+use kiln_link::{LinkFailure, LinkOutcome, Linked, Progress, Reuse, Route, TargetReport, Timing, UnitReport};
 use prost::Message;
 
+use super::cause;
 use crate::reason::{decode_detours, encode_detours};
 use crate::v1::link_outcome::Kind;
-use crate::v1::unit_report::Cause as WireCause;
 use crate::{
     MAX_MESSAGE, Malformed, convert_all, decode_digest, encode_all, encode_digest, micros, required, v1,
 };
@@ -106,6 +106,8 @@ impl From<&TargetReport> for v1::TargetReport {
             units: report.units,
             lowered: report.lowered,
             time_saved: micros(report.time_saved),
+            twins: report.reuse.twins,
+            longest_reused: micros(report.reuse.longest),
             unit_reports: encode_all(&report.unit_reports),
             stages: encode_all(&report.stages),
             reproducer: report.reproducer.map(encode_digest),
@@ -124,6 +126,7 @@ impl TryFrom<v1::TargetReport> for TargetReport {
             units: report.units,
             lowered: report.lowered,
             time_saved: Duration::from_micros(report.time_saved),
+            reuse: Reuse { twins: report.twins, longest: Duration::from_micros(report.longest_reused) },
             unit_reports: convert_all(report.unit_reports)?,
             stages: report.stages.into_iter().map(Timing::from).collect(),
             reproducer: report.reproducer.map(decode_digest).transpose()?,
@@ -133,21 +136,16 @@ impl TryFrom<v1::TargetReport> for TargetReport {
 
 impl From<&UnitReport> for v1::UnitReport {
     fn from(unit: &UnitReport) -> Self {
-        let cause = unit.cause.clone().map(|cause| match cause {
-            Cause::FirstLink => WireCause::FirstLink(v1::Empty {}),
-            Cause::NewUnit => WireCause::NewUnit(v1::Empty {}),
-            Cause::ToolchainChanged => WireCause::ToolchainChanged(v1::Empty {}),
-            Cause::OptionsChanged { removed, added } => {
-                WireCause::OptionsChanged(v1::OptionsChanged { removed, added })
-            }
-            Cause::SymbolChanged { symbol, file } => {
-                WireCause::SymbolChanged(v1::SymbolChanged { symbol, file })
-            }
-            Cause::SurroundingsChanged => WireCause::SurroundingsChanged(v1::Empty {}),
-            Cause::Evicted => WireCause::Evicted(v1::Empty {}),
-        });
+        let (cause, finer_cause) = unit.cause.clone().map(cause::encode).unzip();
         let (held_by, after) = (unit.held_by.clone(), unit.after.clone());
-        Self { timing: Some((&unit.timing).into()), cause, kernels: unit.kernels, held_by, after }
+        Self {
+            timing: Some((&unit.timing).into()),
+            cause,
+            finer_cause: finer_cause.flatten(),
+            kernels: unit.kernels,
+            held_by,
+            after,
+        }
     }
 }
 
@@ -155,19 +153,7 @@ impl TryFrom<v1::UnitReport> for UnitReport {
     type Error = Malformed;
 
     fn try_from(unit: v1::UnitReport) -> Result<Self, Malformed> {
-        let cause = unit.cause.map(|cause| match cause {
-            WireCause::FirstLink(_) => Cause::FirstLink,
-            WireCause::NewUnit(_) => Cause::NewUnit,
-            WireCause::ToolchainChanged(_) => Cause::ToolchainChanged,
-            WireCause::OptionsChanged(change) => {
-                Cause::OptionsChanged { removed: change.removed, added: change.added }
-            }
-            WireCause::SymbolChanged(change) => {
-                Cause::SymbolChanged { symbol: change.symbol, file: change.file }
-            }
-            WireCause::SurroundingsChanged(_) => Cause::SurroundingsChanged,
-            WireCause::Evicted(_) => Cause::Evicted,
-        });
+        let cause = unit.cause.map(|cause| cause::decode(cause, unit.finer_cause));
         let timing = required(unit.timing, "timing")?.into();
         Ok(Self { timing, cause, kernels: unit.kernels, held_by: unit.held_by, after: unit.after })
     }
@@ -217,6 +203,7 @@ mod tests {
                 units: 2,
                 lowered: 0,
                 time_saved: zero,
+                reuse: Reuse::default(),
                 unit_reports: vec![
                     UnitReport {
                         timing,

@@ -1,25 +1,39 @@
 //! What the last link of the same output was made of: enough to say why a unit had to be lowered
 //! again, and to guess how long it will take.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::LazyCell;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use bytes::Bytes;
 use kiln_digest::{Digest, KeyBuilder};
-use kiln_job::ToolchainId;
+use kiln_job::{Cache, ToolchainId};
 use kiln_link::{Argument, Cause, DeviceLink};
-use kiln_plan::Ingredient;
+use kiln_plan::Plan;
 use serde::{Deserialize, Serialize};
 
+use crate::changes::{Changes, only_in};
 use crate::linking::Linking;
+use crate::snapshot::{self, FileMarks, Snapshot, of_text, short};
 
 /// Stored as a hint, so one that can't be read is only a first link.
 #[derive(Default, Serialize, Deserialize)]
 pub struct History {
     toolchain: Option<ToolchainId>,
     options: Vec<String>,
-    /// Each unit's last job, and how long the unit took.
-    units: BTreeMap<String, (Digest, Duration)>,
-    ingredients: BTreeSet<u64>,
+    /// Each unit's last job, and how long the unit took. Names and jobs are short digests.
+    units: BTreeMap<u64, (u64, Duration)>,
+    program: Snapshot,
+}
+
+/// What became of a unit.
+#[derive(Clone, Copy)]
+pub struct Done {
+    /// Its last one.
+    pub job: Digest,
+    pub duration: Duration,
+    /// Whether it was lowered.
+    pub ran: bool,
 }
 
 /// A compile has two plans, and each has a history.
@@ -29,14 +43,40 @@ pub enum Round {
     Link,
 }
 
-fn key(link: &DeviceLink, round: Round) -> Digest {
-    let mut key = KeyBuilder::for_result("history");
+/// Of the hint that says which link was the output's last.
+fn key_of_output(link: &DeviceLink, round: Round) -> Digest {
+    let mut key = KeyBuilder::for_result("last link");
     key.text(&link.output).text(&link.target.id.0);
     // One command may compile several files, and then link them.
     for source in link.command.files().filter(|_| link.command.is_compile()) {
         key.text(&source.name).number(round as u64);
     }
     key.finish()
+}
+
+/// Each link has a history of its own, so that a build can [return to](return_to) it.
+fn key_of_history(link: &DeviceLink, round: Round) -> Digest {
+    KeyBuilder::for_result("history of a link").digest(link.key()).digest(key_of_output(link, round)).finish()
+}
+
+async fn last_key(cache: &dyn Cache, link: &DeviceLink, round: Round) -> Option<Digest> {
+    postcard::from_bytes(&cache.hint(key_of_output(link, round)).await?).ok()
+}
+
+async fn put(cache: &dyn Cache, key: Digest, hint: &(impl Serialize + Sync)) {
+    if let Ok(bytes) = postcard::to_stdvec(hint).map(Bytes::from) {
+        cache.put_hint(key, bytes).await;
+    }
+}
+
+/// Makes a link that was answered from the cache its output's last, as after an edit that was undone.
+pub async fn return_to(cache: &dyn Cache, link: &DeviceLink) {
+    for round in link.command.is_compile().then_some(Round::Optimiser).into_iter().chain([Round::Link]) {
+        let key = key_of_history(link, round);
+        if last_key(cache, link, round).await != Some(key) && cache.hint(key).await.is_some() {
+            put(cache, key_of_output(link, round), &key).await;
+        }
+    }
 }
 
 fn options(link: &DeviceLink) -> Vec<String> {
@@ -49,78 +89,83 @@ fn options(link: &DeviceLink) -> Vec<String> {
     words.collect()
 }
 
-fn identity(ingredient: &Ingredient<'_>) -> u64 {
-    let digest = KeyBuilder::new("ingredient").text(ingredient.symbol).digest(ingredient.digest).finish();
-    digest.as_bytes()[..8].iter().fold(0, |identity, &byte| identity << 8 | u64::from(byte))
-}
-
 impl History {
-    pub fn new<'a>(
+    fn new<'a>(
         link: &DeviceLink,
-        units: impl IntoIterator<Item = (&'a str, Digest, Duration)>,
-        ingredients: impl Iterator<Item = Ingredient<'a>>,
+        units: impl Iterator<Item = (&'a str, &'a Done)>,
+        program: Snapshot,
     ) -> Self {
-        Self {
-            toolchain: Some(link.toolchain.id()),
-            options: options(link),
-            units: units
-                .into_iter()
-                .map(|(name, key, duration)| (name.to_owned(), (key, duration)))
-                .collect(),
-            ingredients: ingredients.map(|ingredient| identity(&ingredient)).collect(),
-        }
+        let units = units.map(|(name, done)| (of_text(name), (short(done.job), done.duration)));
+        Self { toolchain: Some(link.toolchain.id()), options: options(link), units: units.collect(), program }
     }
 
     pub async fn load(linking: &Linking<'_>, round: Round) -> Self {
-        let hint = linking.cache().hint(key(linking.link, round)).await;
-        hint.and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default()
+        let cache = linking.cache();
+        let Some(key) = last_key(cache, linking.link, round).await else { return Self::default() };
+        cache.hint(key).await.and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default()
     }
 
     pub async fn store(&self, linking: &Linking<'_>, round: Round) {
-        if let Ok(bytes) = postcard::to_stdvec(self) {
-            linking.cache().put_hint(key(linking.link, round), bytes.into()).await;
-        }
+        let (cache, key) = (linking.cache(), key_of_history(linking.link, round));
+        tokio::join!(put(cache, key, self), put(cache, key_of_output(linking.link, round), &key));
     }
 
     pub fn duration(&self, unit: &str) -> Option<Duration> {
-        self.units.get(unit).map(|&(_, duration)| duration)
+        self.units.get(&of_text(unit)).map(|&(_, duration)| duration)
     }
 
-    /// Why `unit`, whose last job is now `job`, was not in the cache.
-    pub fn cause<'a>(
-        &self,
-        link: &DeviceLink,
-        unit: &str,
-        job: Digest,
-        ingredients: impl Iterator<Item = Ingredient<'a>>,
-    ) -> Cause {
-        let Some(toolchain) = self.toolchain else { return Cause::FirstLink };
-        let options = options(link);
-        let only_in = |these: &[String], those: &[String]| {
-            these.iter().filter(|word| !those.contains(word)).cloned().collect()
-        };
-        if toolchain != link.toolchain.id() {
-            return Cause::ToolchainChanged;
-        } else if options != self.options {
-            return Cause::OptionsChanged {
-                removed: only_in(&self.options, &options),
-                added: only_in(&options, &self.options),
+    /// The history that follows this one, and why each unit that was lowered was not in the cache.
+    pub fn after_split(&self, link: &DeviceLink, plan: &Plan, units: &[Done]) -> (Self, Vec<Option<Cause>>) {
+        let definitions = snapshot::definitions(plan);
+        let names = plan.units.iter().map(|unit| unit.name.as_str());
+        let next = Self::new(link, names.zip(units), Snapshot::new(plan, &definitions));
+        let causes = {
+            let changes = LazyCell::new(|| Changes::new(plan, &definitions, &self.program, &next.program));
+            let cause = |unit: usize| {
+                let is_known = self.duration(&plan.units[unit].name).is_some();
+                self.outer_cause(&next, units[unit].job).unwrap_or_else(|| changes.cause(unit, is_known))
             };
-        }
-        match self.units.get(unit) {
-            None => Cause::NewUnit,
-            Some(&(known, _)) if known == job => Cause::Evicted,
-            Some(_) => {
-                let changed =
-                    ingredients.filter(|ingredient| !self.ingredients.contains(&identity(ingredient)));
-                // A string's name, such as `.str.3`, tells the user nothing.
-                match changed.min_by_key(|ingredient| ingredient.symbol.starts_with('.')) {
-                    Some(changed) => {
-                        Cause::SymbolChanged { symbol: changed.symbol.into(), file: changed.file.into() }
-                    }
-                    None => Cause::SurroundingsChanged,
-                }
+            (0..units.len()).map(|unit| units[unit].ran.then(|| cause(unit))).collect()
+        };
+        (next, causes)
+    }
+
+    /// The same for a link that is one unit, of this `name`.
+    pub fn after_whole(&self, link: &DeviceLink, name: &str, done: Done) -> (Self, Option<Cause>) {
+        let files = link.command.files();
+        let files = files
+            .map(|file| (file.name.clone(), FileMarks { rest: short(file.digest), ..Default::default() }));
+        let next = Self::new(
+            link,
+            [(name, &done)].into_iter(),
+            Snapshot { files: files.collect(), ..Default::default() },
+        );
+        let (before, now) = (&self.program.files, &next.program.files);
+        let differs =
+            |file: &&String| before.get(*file).map(|old| old.rest) != now.get(*file).map(|new| new.rest);
+        let cause = self.outer_cause(&next, done.job).unwrap_or_else(|| {
+            match now.keys().chain(before.keys()).find(differs) {
+                _ if self.duration(name).is_none() => Cause::NewUnit,
+                Some(file) => Cause::InputChanged { file: file.clone() },
+                None => Cause::SurroundingsChanged,
             }
+        });
+        (next, done.ran.then_some(cause))
+    }
+
+    /// A cause that is not in the program.
+    fn outer_cause(&self, next: &Self, job: Digest) -> Option<Cause> {
+        let job = short(job);
+        if self.toolchain.is_none() {
+            Some(Cause::FirstLink)
+        } else if self.toolchain != next.toolchain {
+            Some(Cause::ToolchainChanged)
+        } else if self.options != next.options {
+            let (removed, added) =
+                (only_in(&self.options, &next.options), only_in(&next.options, &self.options));
+            Some(Cause::OptionsChanged { removed, added })
+        } else {
+            self.units.values().any(|&(known, _)| known == job).then_some(Cause::Evicted)
         }
     }
 }

@@ -11,7 +11,9 @@
 //! - A route is remembered only if every reason for it would be met again.
 
 mod backend;
+mod changes;
 mod compile;
+mod compile_flags;
 mod error;
 mod history;
 mod index;
@@ -21,7 +23,9 @@ mod linking;
 mod optimiser;
 mod pipeline;
 mod reproducer;
+mod snapshot;
 mod split;
+mod twins;
 mod units;
 mod warnings;
 mod whole;

@@ -1,9 +1,10 @@
 //! What the stages of one link share.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
+use foldhash::HashSet;
 use kiln_digest::Digest;
 use kiln_job::{Cache, ExecuteError, Executor, Job, Outcome, Request, Source, Success, Tool};
 use kiln_link::{DeviceLink, Progress, Timing};
@@ -27,6 +28,8 @@ pub struct Linking<'a> {
     began: SystemTime,
     /// The keys of the jobs whose results went into the link.
     parts: Mutex<Vec<Digest>>,
+    /// Of those, the ones that were not in the cache.
+    ran: Mutex<HashSet<Digest>>,
 }
 
 impl<'a> Linking<'a> {
@@ -37,7 +40,16 @@ impl<'a> Linking<'a> {
         client: u64,
         progress: &'a watch::Sender<Progress>,
     ) -> Self {
-        Self { executor, cache, link, progress, client, began: SystemTime::now(), parts: Mutex::default() }
+        Self {
+            executor,
+            cache,
+            link,
+            progress,
+            client,
+            began: SystemTime::now(),
+            parts: Mutex::default(),
+            ran: Mutex::default(),
+        }
     }
 
     pub fn cache(&self) -> &dyn Cache {
@@ -67,9 +79,18 @@ impl<'a> Linking<'a> {
         label: &str,
         estimate: Duration,
     ) -> Result<Outcome, ExecuteError> {
-        self.add_part(job.key());
+        let key = job.key();
+        self.add_part(key);
         let request = Request { job: job.clone(), label: label.to_owned(), estimate, client: self.client };
-        self.executor.execute(request).await
+        let outcome = self.executor.execute(request).await?;
+        if matches!(outcome, Outcome::Success(Success { source: Source::Ran(_), .. })) {
+            self.jobs_run().insert(key);
+        }
+        Ok(outcome)
+    }
+
+    pub(crate) fn jobs_run(&self) -> MutexGuard<'_, HashSet<Digest>> {
+        self.ran.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Runs a job that has one output, and must succeed for the link to be split.

@@ -12,7 +12,7 @@ use crate::error::{PipelineError, SplitError};
 use crate::indexes::Indexes;
 use crate::linking::Linking;
 use crate::split::Inputs;
-use crate::{compile, known, reproducer, split, whole};
+use crate::{compile, history, known, reproducer, split, whole};
 
 pub struct Pipeline {
     executor: Arc<dyn Executor>,
@@ -30,6 +30,7 @@ impl Pipeline {
     /// The result of an equal link, if there was one. It needs none of the link's files.
     pub async fn known(&self, link: &DeviceLink) -> Option<Linked> {
         let mut linked = known::recall(&*self.cache, link).await?;
+        history::return_to(&*self.cache, link).await;
         linked.diagnostics = whole::with_file_names(link, linked.diagnostics);
         Some(linked)
     }

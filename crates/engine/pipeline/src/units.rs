@@ -16,9 +16,9 @@ use rayon::prelude::*;
 use tokio::task::coop::unconstrained;
 
 use crate::error::SplitError;
-use crate::history::{History, Round};
+use crate::history::{Done, History, Round};
 use crate::linking::{Linking, compute};
-use crate::warnings;
+use crate::{twins, warnings};
 
 /// For a unit that has never been lowered. Only the order that it gives matters much.
 const TIME_PER_UNIT: Duration = Duration::from_millis(5);
@@ -168,25 +168,29 @@ impl<'a> Units<'a> {
 
     pub(crate) async fn report(self, stages: Vec<Timing>) -> TargetReport {
         let (link, plan, accounts) = (self.linking.link, &self.plan, std::mem::take(&mut *self.accounts()));
+        let jobs: Vec<_> = accounts
+            .iter()
+            .zip(&*self.sources)
+            .map(|(own, source)| own.last_job.unwrap_or(source.fingerprint))
+            .collect();
+        let done = accounts.iter().zip(&jobs);
+        let done = done.map(|(own, &job)| Done { job, duration: own.duration, ran: own.timing.is_some() });
+        let (history, causes) = self.previous.after_split(link, plan, &done.collect::<Vec<_>>());
+        history.store(self.linking, self.round).await;
+
         let mut unit_reports = Vec::new();
-        let mut jobs = Vec::new();
-        for (id, (unit, account)) in plan.units.iter().zip(&accounts).enumerate() {
-            let job = account.last_job.unwrap_or(self.sources[id].fingerprint);
-            jobs.push((unit.name.as_str(), job, account.duration));
+        for ((unit, account), cause) in plan.units.iter().zip(&accounts).zip(causes) {
             let (start, worker) =
                 account.timing.clone().map(|ran| (ran.start, ran.worker)).unwrap_or_default();
             unit_reports.push(UnitReport {
                 timing: Timing { name: unit.name.clone(), start, duration: account.duration, worker },
-                cause: account
-                    .timing
-                    .as_ref()
-                    .map(|_| self.previous.cause(link, &unit.name, job, plan.ingredients(id))),
+                cause,
                 kernels: unit.kernels,
                 held_by: unit.held_by.clone().filter(|_| unit.kernels > 1),
                 after: account.after.clone(),
             });
         }
-        History::new(link, jobs, plan.all_ingredients()).store(self.linking, self.round).await;
+        let reuse = twins::discount(&mut unit_reports, &jobs, self.linking.jobs_run().clone());
 
         let reused = || unit_reports.iter().filter(|unit| unit.cause.is_none());
         TargetReport {
@@ -196,6 +200,7 @@ impl<'a> Units<'a> {
             units: unit_reports.len() as u32,
             lowered: (unit_reports.len() - reused().count()) as u32,
             time_saved: reused().map(|unit| unit.timing.duration).sum(),
+            reuse,
             unit_reports,
             stages,
             reproducer: None,

@@ -68,7 +68,8 @@ fn shared_functions(
         }
     }
     // The others are the back end's own.
-    let defined: BTreeSet<&str> = plan.all_ingredients().map(|ingredient| ingredient.symbol).collect();
+    let defined = plan.all_ingredients().filter(|ingredient| ingredient.global.contents().is_some());
+    let defined: BTreeSet<&str> = defined.map(|ingredient| &*ingredient.global.name).collect();
     holders.retain(|name, units| units.len() > 1 && defined.contains(&**name));
     Ok(holders)
 }

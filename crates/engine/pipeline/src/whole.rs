@@ -8,7 +8,7 @@ use kiln_digest::Digest;
 use kiln_ir::assembly::{Reach, reach};
 use kiln_job::{Action, CacheError, Content, Input, Job, Outcome, Source, Step};
 use kiln_link::{
-    Argument, DeviceLink, LinkFailure, LinkOutcome, Linked, Progress, Route, TargetReport, UnitReport,
+    Argument, DeviceLink, LinkFailure, LinkOutcome, Linked, Progress, Reuse, Route, TargetReport, UnitReport,
 };
 use kiln_offload::bitcode::{self, SymbolTable};
 use kiln_reason::{Detours, GivenUp, Reason};
@@ -16,7 +16,7 @@ use object::LittleEndian;
 use object::read::elf::{ElfFile64, SectionHeader};
 
 use crate::error::PipelineError;
-use crate::history::{History, Round};
+use crate::history::{Done, History, Round};
 use crate::linking::Linking;
 
 const NAME: &str = "whole program";
@@ -62,12 +62,10 @@ pub async fn link(
     }
 
     let ran = matches!(success.source, Source::Ran(_));
-    let files = || {
-        let files = link.command.files();
-        files.map(|file| kiln_plan::Ingredient { symbol: "", file: &file.name, digest: file.digest })
-    };
-    let cause = ran.then(|| previous.cause(link, NAME, job.key(), files()));
-    History::new(link, [(NAME, job.key(), success.duration)], files()).store(linking, Round::Link).await;
+    let done = Done { job: job.key(), duration: success.duration, ran };
+    let (history, cause) = previous.after_whole(link, NAME, done);
+    history.store(linking, Round::Link).await;
+    let time_saved = if ran { Duration::ZERO } else { success.duration };
 
     let unit = UnitReport {
         timing: linking.timing(NAME, &success),
@@ -82,7 +80,8 @@ pub async fn link(
         detours,
         units: 1,
         lowered: ran.into(),
-        time_saved: if ran { Duration::ZERO } else { success.duration },
+        time_saved,
+        reuse: Reuse { twins: 0, longest: time_saved },
         unit_reports: vec![unit],
         stages: Vec::new(),
         reproducer,

@@ -27,6 +27,7 @@ mod escape;
 mod functions;
 mod groups;
 mod housing;
+mod ingredients;
 mod input;
 mod known;
 mod lds;
@@ -46,13 +47,14 @@ mod write;
 
 use kiln_reason::Reason;
 
+pub use crate::ingredients::Ingredient;
 pub use crate::input::{InputModule, PlanSettings};
 pub use crate::names::{FUNCTION_NAME, GHOST_PREFIX, LDS_PREFIX, PLACEHOLDER_PREFIX, Renaming};
 pub use crate::plan::Plan;
 use crate::program::Scope;
 pub use crate::rejoin::{Changes, OptimisedSlice};
 pub use crate::rules::{KnownWords, NumberedPrintf, TargetRules, WorkGroupRules};
-pub use crate::unit::{FunctionUnit, Ingredient, Unit, UnitId, UnitKind};
+pub use crate::unit::{FunctionUnit, Unit, UnitId, UnitKind};
 pub use crate::write::{Callee, LdsVariable, UnitSource};
 
 /// Fails with the reason why the link has to go `whole`.

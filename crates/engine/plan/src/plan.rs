@@ -10,7 +10,7 @@ use crate::escape::Facts;
 use crate::functions::Outlining;
 use crate::metadata::Metadata;
 use crate::program::{PerSymbol, Program, Scope, SymbolId, Usage};
-use crate::unit::{Form, Ingredient, Members, Unit, UnitId};
+use crate::unit::{Form, Members, Unit, UnitId};
 use crate::variables::Placement;
 
 /// A function with more instructions than this is not worth showing to the inliner.
@@ -114,16 +114,6 @@ impl Plan {
         members
     }
 
-    /// The definitions in a unit, for telling the user which one changed.
-    pub fn ingredients(&self, unit: UnitId) -> impl Iterator<Item = Ingredient<'_>> {
-        let members = self.members(&self.units[unit]).into_iter();
-        members.filter(|(_, form)| form.has_contents()).filter_map(|(id, _)| self.ingredient(id))
-    }
-
-    pub fn all_ingredients(&self) -> impl Iterator<Item = Ingredient<'_>> {
-        self.facts.live(&self.program).filter_map(|id| self.ingredient(id))
-    }
-
     /// The values that the program's functions have for a string attribute. `None` if one lacks it.
     pub fn values_of_attribute(&self, key: &str) -> BTreeSet<Option<&str>> {
         let value = |id: SymbolId| {
@@ -159,11 +149,5 @@ impl Plan {
             pending.extend(self.facts.users(&self.program, id).iter().filter(|&&user| callers.insert(user)));
         }
         callers.into_iter().map(|id| self.program.name(id)).collect()
-    }
-
-    fn ingredient(&self, id: SymbolId) -> Option<Ingredient<'_>> {
-        let (global, file) =
-            (self.program.global(id), &self.program.inputs[self.program.symbols[id].module].name);
-        Some(Ingredient { symbol: &global.name, file, digest: global.contents()?.digest() })
     }
 }

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
-use kiln_digest::Digest;
 
 use crate::program::SymbolId;
 
@@ -56,13 +55,6 @@ pub struct FunctionUnit {
     pub launch_bounds: BTreeSet<String>,
     /// Functions that can reach each other share this number.
     pub cycle: u32,
-}
-
-/// A definition that goes into a unit.
-pub struct Ingredient<'a> {
-    pub symbol: &'a str,
-    pub file: &'a str,
-    pub digest: Digest,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -20,7 +20,7 @@ pub use argument::{Argument, CompileSteps, File};
 pub use command::{CommandReader, LinkCommand, LinkInput};
 pub use kiln_options::{Linker, LlvmEffect};
 pub use outcome::{
-    Cause, LinkFailure, LinkOutcome, Linked, Progress, Route, TargetReport, Timing, UnitReport,
+    Cause, LinkFailure, LinkOutcome, Linked, Progress, Reuse, Route, TargetReport, Timing, UnitReport,
 };
 pub use recipe::{LlvmOption, Passes, Product, Recipe};
 pub use request::{DeviceLink, Split};

@@ -7,12 +7,14 @@
 
 mod cause;
 mod fortran;
+mod lasting;
 mod names;
 mod outline;
 mod region;
 mod spelling;
 
 pub use cause::cause;
+pub use lasting::{former_names, lasting_names, marks_compile};
 pub use names::{Names, cut};
 pub use region::Region;
 pub use spelling::{bare_name, demangle, printable, source_name};

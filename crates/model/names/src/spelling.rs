@@ -1,5 +1,6 @@
 //! One symbol's name, in full.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use cpp_demangle::{DemangleOptions, Symbol};
@@ -49,7 +50,8 @@ pub fn printable(text: &str) -> String {
 }
 
 fn spell(symbol: &str, options: DemangleOptions) -> String {
-    let symbol = without_hash(&unescape(symbol));
+    let symbol = unescape(symbol);
+    let symbol = without_hash(&symbol);
     let plain = |symbol: &str| {
         cpp(symbol, options).or_else(|| fortran::demangle(symbol)).unwrap_or_else(|| symbol.into())
     };
@@ -85,14 +87,14 @@ fn region_name(&Region { line, suffix, .. }: &Region<'_>, function: &str) -> Str
     }
 }
 
-pub(crate) fn without_hash(symbol: &str) -> String {
+pub(crate) fn without_hash(symbol: &str) -> Cow<'_, str> {
     let unmarked = LOCAL_MARKS.iter().find_map(|mark| {
         let (stem, after) = symbol.rsplit_once(mark)?;
         let rest = after.trim_start_matches(|c: char| c.is_ascii_hexdigit() || c == '_');
         (rest.len() < after.len() && (rest.is_empty() || rest.starts_with('.')))
             .then(|| [stem, rest].concat())
     });
-    unmarked.unwrap_or_else(|| symbol.into())
+    unmarked.map_or(symbol.into(), Cow::Owned)
 }
 
 fn unescape(symbol: &str) -> String {
