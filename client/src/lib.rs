@@ -7,6 +7,7 @@
 //! | `follow`, `compile` | do the steps of a link's or a compile's plan without the driver |
 //! | `stand_in` | lets the driver run, with kiln in the place of the device linker |
 //! | `session` | talks to the daemon, falls back if kiln fails, and accounts for the command |
+//! | `passed` | notes the links that kiln lets through |
 //! | `wrapped`, `ledger` | run a build with kiln before its compilers, and sum up its commands |
 //!
 //! # Invariants
@@ -23,6 +24,7 @@ mod follow;
 mod intercept;
 mod kernels;
 mod ledger;
+mod passed;
 mod session;
 mod stand_in;
 mod text;

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use kiln_link::Cause;
-use kiln_names::Names;
+use kiln_inspect::Screen;
 use kiln_reason::{Detours, Reason};
 
 pub fn duration(duration: Duration) -> String {
@@ -33,18 +32,14 @@ pub fn plain(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }
 
-pub fn symbol(name: &str) -> String {
-    kiln_names::source_name(name)
+fn symbol(name: &str) -> String {
+    Screen::default().names([]).of(name)
 }
 
 pub fn reason(reason: &Reason) -> String {
-    plain(&reason.describe(&kiln_names::source_name))
+    plain(&reason.describe(&symbol))
 }
 
 pub fn detours(detours: &Detours) -> String {
-    plain(&detours.describe(&kiln_names::source_name))
-}
-
-pub fn cause(cause: &Cause) -> String {
-    kiln_names::cause(cause, &Names::new([], usize::MAX))
+    plain(&detours.describe(&symbol))
 }

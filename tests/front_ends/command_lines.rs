@@ -26,7 +26,8 @@ fn other_commands_run_untouched() {
         assert_eq!((report.assert_route("passthrough").units, &*programs[0]), (0, program));
         assert!(!programs[1..].iter().any(|started| started == program), "{programs:?}");
     }
-    assert!(!sandbox.kiln_dir().exists(), "a passthrough touched the cache");
+    let kept = std::fs::read_dir(sandbox.kiln_dir()).unwrap().map(|entry| entry.unwrap().file_name());
+    assert_eq!(kept.collect::<Vec<_>>(), ["passed"], "a passthrough touched the cache");
 
     let through_kiln = |script: &str| sandbox.try_run(&sandbox.kiln().args(["sh", "-c", script]));
     assert_eq!(through_kiln("exit 7").status.code(), Some(7));

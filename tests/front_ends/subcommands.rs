@@ -22,12 +22,9 @@ fn explain_names_the_cause_of_each_unit() {
     sandbox.link(&hip.link(&OBJECTS, "app").env("KILN_TRACE", "trace.json")).assert_lowered(1);
     sandbox.link(&hip.link(&OBJECTS, "other").env("KILN_EXACT", "1"));
     let explanation = kiln(&sandbox, "explain ../work/app");
-    for part in [
-        "route split",
-        "Lowered (`law(int)` in physics.o changed):\n    first(int*)\n",
-        "second(int*) (reused)",
-        "Critical path",
-    ] {
+    for part in
+        ["route split", "Lowered (`law(int)` in physics.o changed):\n    first(int*)\n", "Critical path"]
+    {
         assert_has(&explanation, part);
     }
     assert_has(&kiln(&sandbox, "explain"), "other\n  route whole");

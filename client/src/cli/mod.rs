@@ -10,10 +10,11 @@ mod stats;
 mod stop;
 mod wrap;
 
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, ValueHint};
@@ -21,9 +22,11 @@ use clap::{CommandFactory, Parser, ValueHint};
 pub use bitcode::clamp_link;
 
 use kiln_command::{CommandLine, Word};
+use kiln_inspect::Screen;
 use kiln_process::say;
 
 use crate::kernels;
+use crate::session::OFF_THE_RECORD;
 
 /// Known without building the parser, which every command of a build would pay for.
 const SUBCOMMANDS: &[&str] = &[
@@ -71,6 +74,8 @@ enum Cli {
         /// List every unit
         #[arg(long)]
         all: bool,
+        #[command(flatten)]
+        screen: Screen,
     },
     /// Show the hit rate, the time saved, and why links were not split
     Stats {
@@ -152,13 +157,17 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Cli::Verify(arguments) => {
             let (program, words) = arguments.command.split_first().context("no command was given")?;
             let line = CommandLine::new(program, words.into());
-            return kiln_inspect::verify::run(&arguments, |output| kernels::of_output(&line, output));
+            let mut kiln = Command::new(env::current_exe()?);
+            kiln.env(OFF_THE_RECORD, "1");
+            return kiln_inspect::verify::run(&arguments, kiln, |output| kernels::of_output(&line, output));
         }
         Cli::Doctor { compiler } => return Ok(doctor::run(compiler.as_deref())),
         Cli::DeviceLink(arguments) => return Ok(bitcode::device_link(*arguments)),
         Cli::Patch(arguments) => return Ok(bitcode::status(kiln_bitcode::patch::run(arguments))),
         Cli::ClampLink { arguments } => return Ok(clamp_link(&arguments, None)),
-        Cli::Explain { output: linked, all } => output = explain::run(linked.as_deref(), all)?.into(),
+        Cli::Explain { output: linked, all, screen } => {
+            output = explain::run(linked.as_deref(), all, screen)?.into()
+        }
         Cli::Stats { json, zero } => output = stats::run(json, zero)?.into(),
         Cli::Config => output = settings::show()?.into(),
         Cli::Cache { action, server } => output = cache::run(action, server)?.into(),

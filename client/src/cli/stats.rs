@@ -7,19 +7,33 @@ use std::time::Duration;
 
 use anyhow::Result;
 use kiln_connection::{Administration, Connection, StatsReply};
+use kiln_inspect::Screen;
 use kiln_link::Route;
 use serde_json::json;
 
 use super::settings;
 use crate::text::{self, bytes, count, duration, plain};
 
+const LOCAL_WORKER: &str = "local";
+
 pub fn run(as_json: bool, zero: bool) -> Result<String> {
-    let connection = Connection::open_to_ask(&settings::load()?)?;
+    let config = settings::load()?;
+    let connection = Connection::open_to_ask(&config)?;
     if zero {
         connection.administer(Administration::ZeroStats)?;
     }
-    let stats = connection.stats()?;
-    if as_json { Ok(format!("{:#}\n", to_json(&stats))) } else { to_text(&stats) }
+    let mut stats = connection.stats()?;
+    // This machine's worker has slots only while links lend it theirs.
+    for worker in
+        stats.workers.iter_mut().filter(|worker| config.server.is_none() && worker.name == LOCAL_WORKER)
+    {
+        worker.slots = worker.slots.max(u32::try_from(config.jobs.get()).unwrap_or(u32::MAX));
+    }
+    if as_json {
+        Ok(format!("{:#}\n", to_json(&stats)))
+    } else {
+        Ok(Screen::default().fold(&to_text(&stats)?))
+    }
 }
 
 /// Scripts read this, so fields may be added but never changed.
@@ -104,7 +118,11 @@ fn to_text(stats: &StatsReply) -> Result<String> {
     }
     writeln!(out, "Units       {} reused, {} lowered", counters.units_reused, counters.units_lowered)?;
     writeln!(out, "Hit rate    {:.1}%", 100.0 * counters.hit_rate().unwrap_or_default())?;
-    writeln!(out, "Time saved  {}", duration(Duration::from_micros(counters.time_saved)))?;
+    writeln!(
+        out,
+        "Time saved  {}, against links with an empty cache",
+        duration(Duration::from_micros(counters.time_saved))
+    )?;
     writeln!(out, "Cache       {} of {}", bytes(stats.cache_bytes), bytes(stats.cache_limit))?;
     if counters.links_compared > 0 {
         let (kernels, links) = (

@@ -14,7 +14,7 @@ use kiln_reason::Reason;
 
 use super::account::Account;
 use super::report;
-use super::state::{Session, fallback_line, is_reported, save};
+use super::state::{Session, fallback_line, full_path, is_reported, note_passed, save};
 use super::turn::wait_for_turn;
 use crate::ledger::Entry;
 
@@ -53,11 +53,14 @@ pub fn pass_through(command: &mut Command, reason: Reason, output: Option<&Path>
         return process::exec(command);
     }
     if let Some(output) = output
-        && let Some(config) = Config::load().ok().filter(|config| !config.budgets.is_empty())
+        && let Ok(config) = Config::load()
     {
-        let session = Session::new(config, output);
-        session.passed_through(reason);
-        return run_original(session, command);
+        if !config.budgets.is_empty() {
+            let session = Session::new(config, output);
+            session.passed_through(reason);
+            return run_original(session, command);
+        }
+        note_passed(&config, &full_path(output), &reason);
     }
     report_without_settings(Route::Passthrough, reason);
     process::exec(command)

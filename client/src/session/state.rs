@@ -16,6 +16,7 @@ use kiln_toolchain::Memory;
 use super::account::Account;
 use super::{report, trace};
 use crate::ledger::Entry;
+use crate::passed::Passed;
 use crate::text;
 
 /// Set for a link that is not the user's, and so has no budgets, and no place in `kiln explain` or `kiln stats`.
@@ -44,6 +45,12 @@ pub fn full_path(output: &Path) -> PathBuf {
 /// The report of a wrapped build is that of its last device link, whatever commands follow.
 pub(super) fn is_reported(record: &LinkRecord) -> bool {
     record.route != Route::Passthrough || kiln_wrap::folder_of_build().is_none()
+}
+
+pub(super) fn note_passed(config: &Config, output: &Path, reason: &Reason) {
+    if env::var_os(OFF_THE_RECORD).is_none() {
+        Passed::now(output, reason.clone()).leave_in(&config.dir);
+    }
 }
 
 pub(super) fn save(path: &Path, bytes: &[u8]) {
@@ -147,6 +154,11 @@ impl Session {
         }
         if let Some(path) = self.config.trace.as_ref().filter(|_| is_reported(&record)) {
             save(path, &trace::json(&record));
+        }
+        if let Some(reason) =
+            record.detours.last().filter(|_| record.route == Route::Passthrough && !record.only_compiles)
+        {
+            note_passed(&self.config, &self.output, reason);
         }
         if record.route != Route::Passthrough && env::var_os(OFF_THE_RECORD).is_none() {
             // The history serves `kiln explain` and `kiln stats`. No link fails for its sake.

@@ -7,11 +7,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kiln_connection::LinkRecord;
-use kiln_inspect::demangle;
 use kiln_link::Timing;
+use kiln_names::{Names, source_name};
 use serde_json::{Value, json};
-
-use crate::text;
 
 pub fn json(record: &LinkRecord) -> Vec<u8> {
     let whole = Timing {
@@ -20,6 +18,7 @@ pub fn json(record: &LinkRecord) -> Vec<u8> {
         duration: record.duration,
         worker: String::new(),
     };
+    let names = Names::new([], usize::MAX);
     let mut processes: BTreeMap<String, Vec<(&Timing, Value)>> = BTreeMap::new();
     processes.insert(
         "command".to_owned(),
@@ -31,8 +30,7 @@ pub fn json(record: &LinkRecord) -> Vec<u8> {
         }
         for unit in &report.unit_reports {
             if let Some(cause) = &unit.cause {
-                let details =
-                    json!({ "target": target, "cause": text::cause(cause), "kernels": unit.kernels });
+                let details = json!({ "target": target, "cause": kiln_names::cause(cause, &names), "kernels": unit.kernels });
                 processes
                     .entry(format!("worker {}", unit.timing.worker))
                     .or_default()
@@ -53,7 +51,7 @@ pub fn json(record: &LinkRecord) -> Vec<u8> {
             track_ends.resize(track_ends.len().max(track + 1), Duration::ZERO);
             track_ends[track] = timing.start + timing.duration;
             events.push(json!({
-                "ph": "X", "name": demangle(&timing.name), "pid": pid, "tid": pid * 10_000 + track, "args": details,
+                "ph": "X", "name": source_name(&timing.name), "pid": pid, "tid": pid * 10_000 + track, "args": details,
                 "ts": timing.start.as_micros() as u64, "dur": timing.duration.as_micros() as u64,
             }));
         }

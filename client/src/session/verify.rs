@@ -9,7 +9,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use kiln_command::{CommandLine, Word};
 use kiln_connection::Verification;
-use kiln_inspect::{Comparison, compare_files};
+use kiln_inspect::{Comparison, Matching, Screen, compare_files_by};
 use kiln_link::Route;
 use kiln_process::{self as process, Exit, say};
 use kiln_reason::Reason;
@@ -93,7 +93,9 @@ impl Session {
             }
         };
         let read = |path: &Path| kernels::of_output(&stock.line, path);
-        let comparison = read(&stock.path).and_then(|stock| compare_files(&[stock], &[read(self.output())?]));
+        let matching = Matching::for_command(&stock.line.arguments);
+        let comparison =
+            read(&stock.path).and_then(|stock| compare_files_by(matching, &[stock], &[read(self.output())?]));
         match self.choose(comparison) {
             Choice::Ours => Exit::SUCCESS,
             Choice::Neither => Exit::FAILURE,
@@ -136,16 +138,13 @@ impl Session {
             "verify {output}: {kernels}, {} identical to the stock link's, {} worse; {faults}",
             found.identical, found.worse
         ));
-        comparison
-            .warnings
-            .iter()
-            .take(FAULTS_SHOWN)
-            .for_each(|warning| say(format_args!("warning: {warning}")));
+        let [warnings, faults] = comparison.briefly(FAULTS_SHOWN);
+        faults.iter().for_each(say);
+        warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
         if found.faults == 0 {
             return Choice::Ours;
         }
-        comparison.faults.iter().take(FAULTS_SHOWN).for_each(say);
-        comparison.way_out(&self.config.exact_kernels).iter().for_each(say);
+        comparison.way_out(&self.config.exact_kernels, Screen::default()).iter().for_each(say);
         if self.missed(Reason::DiffersFromStock).failed() { Choice::Neither } else { Choice::Stock }
     }
 

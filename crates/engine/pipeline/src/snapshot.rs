@@ -59,6 +59,8 @@ impl Snapshot {
 impl FileMarks {
     fn new(module: &Module) -> Self {
         let mark = module.globals.iter().find(|global| marks_compile(&global.name));
+        // The mark may have no hash in it.
+        let mark = mark.filter(|global| !global.name.ends_with('_'));
         Self {
             flags: compile_flags::of(module),
             command: mark.map(|global| of_text(&global.name)),

@@ -10,9 +10,10 @@ use anyhow::Result;
 use kiln_codeobject::{CodeObject, Kernel, ReadError};
 use kiln_config::{Budget, KernelPattern};
 
+use crate::Screen;
 use crate::find::code_objects_in;
 use crate::kernel_name::KernelName;
-use crate::text::{printable, readable};
+use crate::text::printable;
 
 /// Each is listed once, however many code objects it was found in.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -39,7 +40,13 @@ pub enum Unchecked {
 
 impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "kernel `{}` for {} {}", readable(&self.kernel), printable(&self.target), self.excess)
+        write!(
+            f,
+            "kernel `{}` for {} {}",
+            Screen::default().names([]).of(&self.kernel),
+            printable(&self.target),
+            self.excess
+        )
     }
 }
 

@@ -9,13 +9,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use bytes::Bytes;
 use kiln_codeobject::{Symbol, SymbolKind, Vendor};
-use kiln_config::KernelPatterns;
 use serde::Serialize;
 
 use crate::compare_kernel::{Side, compare_kernel};
 use crate::find::code_objects_in;
-use crate::kernel_name::lasting_pattern;
-use crate::text::{printable, readable};
+use crate::finding::{Finding, Remark};
+use crate::matching::{FormerNames, Matching};
+use crate::text::demangle;
 use crate::{DeviceCode, Embedded, KernelComparison};
 
 #[derive(Debug, Serialize)]
@@ -25,6 +25,15 @@ pub struct Comparison {
     /// The same for kernels whose code is much larger.
     pub warnings: Vec<String>,
     pub targets: Vec<TargetComparison>,
+    /// What `faults` and `warnings` were worded from.
+    #[serde(skip)]
+    pub(crate) findings: Findings,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Findings {
+    pub faults: Vec<Finding>,
+    pub warnings: Vec<Finding>,
 }
 
 #[derive(Debug, Serialize)]
@@ -49,8 +58,13 @@ pub struct SetComparison {
 }
 
 impl SetComparison {
-    fn new(old: &DeviceCode, new: &DeviceCode, members: impl Fn(&DeviceCode) -> BTreeSet<String>) -> Self {
-        let (old, new) = (members(old), members(new));
+    fn new(
+        [old, new]: [&DeviceCode; 2],
+        former_names: &FormerNames,
+        members: impl Fn(&DeviceCode) -> Vec<String>,
+    ) -> Self {
+        let old: BTreeSet<_> = members(old).into_iter().collect();
+        let new: BTreeSet<_> = members(new).iter().map(|member| former_names.of(member).to_owned()).collect();
         Self {
             common: old.intersection(&new).count(),
             removed: old.difference(&new).cloned().collect(),
@@ -58,9 +72,10 @@ impl SetComparison {
         }
     }
 
-    fn faults(&self, what: &str) -> Vec<String> {
-        let removed = self.removed.iter().map(|name| format!("{what} `{}` is missing", readable(name)));
-        removed.chain(self.added.iter().map(|name| format!("{what} `{}` is new", readable(name)))).collect()
+    fn faults(&self, what: &str) -> Vec<Remark> {
+        let remark = |name: &String, verdict| Remark::about(format!("{what} "), name, verdict);
+        let removed = self.removed.iter().map(|name| remark(name, " is missing"));
+        removed.chain(self.added.iter().map(|name| remark(name, " is new"))).collect()
     }
 }
 
@@ -68,55 +83,45 @@ impl Comparison {
     pub fn kernels(&self) -> impl Iterator<Item = &KernelComparison> {
         self.targets.iter().flat_map(|target| &target.kernels)
     }
-
-    /// How to have the stock link's code for the worse kernels, as well as for those `already` named.
-    pub fn way_out(&self, already: &KernelPatterns) -> Option<String> {
-        let mut patterns = already.clone();
-        for pattern in
-            self.kernels().filter(|kernel| kernel.worse).map(|kernel| lasting_pattern(&kernel.name))
-        {
-            if !patterns.0.contains(&pattern) {
-                patterns.0.push(pattern);
-            }
-        }
-        (patterns != *already).then(|| {
-            format!("to have the stock link's code for these kernels, put this line at the top of kiln.toml:\nexact_kernels = {patterns}")
-        })
-    }
 }
 
 /// Compares two links' outputs, which are of any kind and need have no device code.
 pub fn compare_files(old: &[Bytes], new: &[Bytes]) -> Result<Comparison> {
+    compare_files_by(Matching::Exact, old, new)
+}
+
+pub fn compare_files_by(matching: Matching, old: &[Bytes], new: &[Bytes]) -> Result<Comparison> {
     let find = |files: &[Bytes]| files.iter().map(|file| code_objects_in(file)).collect::<Result<Vec<_>>>();
     let (old, new) = (find(old)?, find(new)?);
     let [old, new] =
         [&old, &new].map(|all| all.iter().flatten().map(Embedded::read).collect::<Result<Vec<_>>>());
-    Ok(compare(&old?, &new?))
+    Ok(compare_by(matching, &old?, &new?))
 }
 
 pub fn compare(old: &[DeviceCode], new: &[DeviceCode]) -> Comparison {
-    let mut comparison = Comparison { faults: Vec::new(), warnings: Vec::new(), targets: Vec::new() };
+    compare_by(Matching::Exact, old, new)
+}
+
+pub(crate) fn compare_by(matching: Matching, old: &[DeviceCode], new: &[DeviceCode]) -> Comparison {
+    let (mut targets, mut findings) = (Vec::new(), Findings::default());
     let mut unpaired: Vec<_> = new.iter().collect();
+    let lone = |code: &DeviceCode, verdict: &str| {
+        finding(code, None, format!("the code object is {verdict}").into())
+    };
     for old in old {
-        let mut faults = Vec::new();
         match take_counterpart(old, &mut unpaired) {
-            Some(new) => comparison.targets.push(compare_target(old, new, &mut faults)),
-            None => faults.push("the code object is missing".into()),
-        }
-        let target = printable(&old.object.target);
-        comparison.faults.extend(faults.iter().map(|fault| format!("{target}: {fault}")));
-    }
-    let extra =
-        unpaired.iter().map(|new| format!("{}: the code object is new", printable(&new.object.target)));
-    comparison.faults.extend(extra);
-    for target in &comparison.targets {
-        for kernel in &target.kernels {
-            let (target, name) = (printable(&target.target), printable(&kernel.demangled));
-            let warnings = kernel.warnings.iter().map(|warning| format!("{target}: `{name}`: {warning}"));
-            comparison.warnings.extend(warnings);
+            Some(new) => targets.push(compare_target(old, new, matching, &mut findings)),
+            None => findings.faults.push(lone(old, "missing")),
         }
     }
-    comparison
+    findings.faults.extend(unpaired.iter().map(|new| lone(new, "new")));
+    let [faults, warnings] = [&findings.faults, &findings.warnings]
+        .map(|found| found.iter().map(|one| one.text(demangle)).collect());
+    Comparison { faults, warnings, targets, findings }
+}
+
+fn finding(code: &DeviceCode, kernel: Option<&str>, remark: Remark) -> Finding {
+    Finding { target: code.object.target.clone(), kernel: kernel.map(Into::into), remark }
 }
 
 /// A file can hold many code objects for one target. The likeliest has most kernels in common.
@@ -131,30 +136,48 @@ fn take_counterpart<'a, 'b>(
     Some(new.remove(best))
 }
 
-fn compare_target(old: &DeviceCode, new: &DeviceCode, faults: &mut Vec<String>) -> TargetComparison {
-    let kernel_names =
-        SetComparison::new(old, new, |code| code.object.kernels.iter().map(|k| k.name.clone()).collect());
-    let mut exported_symbols =
-        SetComparison::new(old, new, |code| code.exports().map(|symbol| looked_up(&symbol.name)).collect());
-    let printf_formats = SetComparison::new(old, new, |code| {
+fn compare_target(
+    old: &DeviceCode,
+    new: &DeviceCode,
+    matching: Matching,
+    findings: &mut Findings,
+) -> TargetComparison {
+    let (former_names, same_names) = (&FormerNames::new(old, new, matching), &FormerNames::default());
+    let kernel_names = SetComparison::new([old, new], former_names, |code| {
+        code.object.kernels.iter().map(|k| k.name.clone()).collect()
+    });
+    let mut exported_symbols = SetComparison::new([old, new], former_names, |code| {
+        code.exports().map(|symbol| looked_up(&symbol.name)).collect()
+    });
+    let printf_formats = SetComparison::new([old, new], same_names, |code| {
         code.object.printf_formats.iter().map(|format| format.text.clone()).collect()
     });
     if old.object.vendor == Vendor::Nvidia {
         // A cubin has no hidden symbols, so all that its units share looks exported.
         exported_symbols.added.clear();
     }
-    faults.extend(kernel_names.faults("kernel"));
-    faults.extend(exported_symbols.faults("exported symbol"));
-    faults.extend(printf_formats.faults("printf format"));
-    faults.extend(loading_faults(old, new));
-    faults.extend(variable_faults(old, new));
+    let faults = [
+        kernel_names.faults("kernel"),
+        exported_symbols.faults("exported symbol"),
+        printf_formats.faults("printf format"),
+        loading_faults(old, new),
+        variable_faults(old, new, former_names),
+    ];
+    findings.faults.extend(faults.into_iter().flatten().map(|fault| finding(old, None, fault)));
 
+    let counterparts: BTreeMap<_, _> =
+        new.object.kernels.iter().map(|k| (former_names.of(&k.name), k)).collect();
     let mut kernels = Vec::new();
     for before in &old.object.kernels {
-        let Some(after) = new.object.kernel(&before.name) else { continue };
-        let pair = [Side { code: old, kernel: before }, Side { code: new, kernel: after }];
-        let (kernel, found) = compare_kernel(&pair);
-        faults.extend(found.iter().map(|fault| format!("`{}`: {fault}", printable(&kernel.demangled))));
+        let Some(after) = counterparts.get(&*before.name) else { continue };
+        let pair = [
+            Side { code: old, kernel: before, former_names: same_names },
+            Side { code: new, kernel: after, former_names },
+        ];
+        let (kernel, faults) = compare_kernel(&pair);
+        let about_it = |remark| finding(old, Some(&after.name), remark);
+        findings.faults.extend(faults.into_iter().map(about_it));
+        findings.warnings.extend(kernel.warnings.iter().cloned().map(Remark::from).map(about_it));
         kernels.push(kernel);
     }
     let (target, bytes) = (old.object.target.clone(), [old.bytes.len(), new.bytes.len()]);
@@ -175,19 +198,19 @@ fn looked_up(symbol: &str) -> String {
 }
 
 /// What would make a runtime pass over the code object, refuse it, or misread it.
-fn loading_faults(old: &DeviceCode, new: &DeviceCode) -> Vec<String> {
+fn loading_faults(old: &DeviceCode, new: &DeviceCode) -> Vec<Remark> {
     let mut faults = Vec::new();
     if old.label != new.label {
-        faults.push(format!("it is filed under {:?}, not {:?}", new.label, old.label));
+        faults.push(format!("it is filed under {:?}, not {:?}", new.label, old.label).into());
     }
     if old.object.version != new.object.version {
-        faults.push(format!("version {} became {}", old.object.version, new.object.version));
+        faults.push(format!("version {} became {}", old.object.version, new.object.version).into());
     }
     let imports = new.image.imports.difference(&old.image.imports);
-    faults.extend(imports.map(|name| format!("`{}` is undefined", readable(name))));
+    faults.extend(imports.map(|name| Remark::about("", name, " is undefined")));
     // Some compilers number each file's formats from 1, so the stock link can have such IDs too.
     let (before, after) = (ambiguous_printf_ids(old), ambiguous_printf_ids(new));
-    faults.extend(after.difference(&before).map(|id| format!("two printf formats have the ID {id}")));
+    faults.extend(after.difference(&before).map(|id| format!("two printf formats have the ID {id}").into()));
     faults
 }
 
@@ -196,19 +219,24 @@ fn ambiguous_printf_ids(code: &DeviceCode) -> BTreeSet<u64> {
     formats.windows(2).filter(|pair| pair[0].id == pair[1].id).map(|pair| pair[0].id).collect()
 }
 
-fn variable_faults(old: &DeviceCode, new: &DeviceCode) -> Vec<String> {
-    let after: BTreeMap<_, _> = new.exports().map(|symbol| (&symbol.name, symbol)).collect();
+fn variable_faults(old: &DeviceCode, new: &DeviceCode, former_names: &FormerNames) -> Vec<Remark> {
+    let after: BTreeMap<_, _> = new.exports().map(|symbol| (former_names.of(&symbol.name), symbol)).collect();
     let variables =
         old.exports().filter(|symbol| symbol.kind != SymbolKind::Function && !symbol.name.ends_with(".kd"));
     let fault = |before: &Symbol| {
-        let (after, name) = (after.get(&before.name)?, readable(&before.name));
+        let after = after.get(&*before.name)?;
+        let fault = |what: &str| Some(Remark::about("variable ", &before.name, what));
         if before.size != after.size {
-            Some(format!("variable `{name}` has {} bytes, not {}", after.size, before.size))
-        } else if !is_same_value(&name, old.image.initial_value(before), new.image.initial_value(after)) {
-            Some(format!("variable `{name}` has another initial value"))
+            fault(&format!(" has {} bytes, not {}", after.size, before.size))
+        } else if !is_same_value(
+            &before.name,
+            old.image.initial_value(before),
+            new.image.initial_value(after),
+        ) {
+            fault(" has another initial value")
         } else {
-            (before.kind == SymbolKind::Variable && after.kind != before.kind)
-                .then(|| format!("variable `{name}` became read-only"))
+            fault(" became read-only")
+                .filter(|_| before.kind == SymbolKind::Variable && after.kind != before.kind)
         }
     };
     variables.filter_map(fault).collect()

@@ -6,7 +6,9 @@ use kiln_codeobject::{Excess, Function, Kernel, Resources, Vendor};
 use serde::Serialize;
 
 use crate::DeviceCode;
-use crate::text::{count, demangle, printable, readable};
+use crate::finding::Remark;
+use crate::matching::FormerNames;
+use crate::text::{count, demangle};
 
 const LEAST_NVIDIA_REGISTERS: u32 = 24;
 /// `-amdgpu-assume-external-call-stack-size`, in llvm/lib/Target/AMDGPU/AMDGPUResourceUsageAnalysis.cpp.
@@ -22,6 +24,8 @@ const NOTABLE_GROWTH: usize = 512;
 pub struct KernelComparison {
     pub name: String,
     pub demangled: String,
+    /// Its symbol on the new side, where another hash or line may be part of it.
+    pub new_name: String,
     pub same_arguments: bool,
     /// Apart from the addresses in them.
     pub identical_instructions: bool,
@@ -44,6 +48,7 @@ pub struct Figures {
 pub(crate) struct Side<'a> {
     pub code: &'a DeviceCode<'a>,
     pub kernel: &'a Kernel,
+    pub former_names: &'a FormerNames<'a>,
 }
 
 impl Side<'_> {
@@ -91,23 +96,24 @@ impl Side<'_> {
 }
 
 /// Also returns its faults.
-pub(crate) fn compare_kernel(pair @ [old, new]: &[Side; 2]) -> (KernelComparison, Vec<String>) {
+pub(crate) fn compare_kernel(pair @ [old, new]: &[Side; 2]) -> (KernelComparison, Vec<Remark>) {
     let kernel = KernelComparison {
         worse: false,
         warnings: warnings(pair),
         name: old.kernel.name.clone(),
         demangled: demangle(&old.kernel.name),
+        new_name: new.kernel.name.clone(),
         same_arguments: old.kernel.arguments == new.kernel.arguments,
         identical_instructions: !old.instructions().is_empty() && old.instructions() == new.instructions(),
         old: old.figures(),
         new: new.figures(),
     };
-    let faults = [
-        interface_faults(old.kernel, new.kernel),
-        speed_faults(pair, &kernel),
-        resource_faults(pair, &kernel),
-    ]
-    .concat();
+    let remarks = |faults: Vec<String>| faults.into_iter().map(Remark::from);
+    let faults: Vec<_> = remarks(interface_faults(old.kernel, new.kernel))
+        .chain(remarks(speed_faults(pair, &kernel)))
+        .chain(call_fault(pair))
+        .chain(remarks(resource_faults(pair, &kernel)))
+        .collect();
     (KernelComparison { worse: !faults.is_empty(), ..kernel }, faults)
 }
 
@@ -146,27 +152,42 @@ fn speed_faults([old, new]: &[Side; 2], kernel: &KernelComparison) -> Vec<String
             faults.push(format!("its {what} rose from {before} to {after}"));
         }
     }
-    match (before.dynamic_stack, after.dynamic_stack) {
-        (false, true) => faults.push("it needs a dynamic stack, for a call that was resolved before".into()),
-        // What it now calls by name, it called through a pointer.
-        (true, false) => {}
-        _ => faults.extend(new_call(old, new)),
-    }
     faults
 }
 
-fn new_call(old: &Side, new: &Side) -> Option<String> {
+fn call_fault([old, new]: &[Side; 2]) -> Option<Remark> {
+    match (old.kernel.resources.dynamic_stack, new.kernel.resources.dynamic_stack) {
+        (false, true) => {
+            Some("it needs a dynamic stack, for a call that was resolved before".to_owned().into())
+        }
+        // What it now calls by name, it called through a pointer.
+        (true, false) => None,
+        _ => new_call(old, new),
+    }
+}
+
+fn new_call(old: &Side, new: &Side) -> Option<Remark> {
     // A copy or a specialisation has its function's name and a suffix.
-    let stem = |function: &Function| match function.name.split(['.', '$']).next().unwrap_or_default() {
+    let stem = |side: &Side, function: &Function| match side
+        .former_names
+        .of(&function.name)
+        .split(['.', '$'])
+        .next()
+        .unwrap_or_default()
+    {
         name if name.starts_with(UNNAMED) => UNNAMED.to_owned(),
         name => name.to_owned(),
     };
     let unnamed = match new.code.object.vendor {
         Vendor::Amd => {
-            let before: BTreeSet<_> = old.functions().map(stem).collect();
-            if let Some(callee) = new.callees().into_iter().map(stem).find(|callee| !before.contains(callee))
+            let before: BTreeSet<_> = old.functions().map(|function| stem(old, function)).collect();
+            if let Some(callee) = new
+                .callees()
+                .into_iter()
+                .map(|callee| stem(new, callee))
+                .find(|callee| !before.contains(callee))
             {
-                return Some(format!("it calls `{}`, which was inlined before", readable(&callee)));
+                return Some(Remark::about("it calls ", &callee, ", which was inlined before"));
             }
             0
         }
@@ -179,7 +200,7 @@ fn new_call(old: &Side, new: &Side) -> Option<String> {
     // An import can't have been inlined, and a whole program's cubin does not show its calls to one.
     let calls_import = new.functions().any(|function| !function.imports.is_empty());
     let more = unnamed.max(usize::from(new.makes_calls() && !old.makes_calls() && !calls_import));
-    (more > 0).then(|| format!("it calls {} that it did not before", count(more, "function")))
+    (more > 0).then(|| format!("it calls {} that it did not before", count(more, "function")).into())
 }
 
 fn interface_faults(old: &Kernel, new: &Kernel) -> Vec<String> {
@@ -210,9 +231,7 @@ fn resource_faults([old, new]: &[Side; 2], kernel: &KernelComparison) -> Vec<Str
     let lost =
         old.kernel.hidden_arguments.iter().filter(|argument| !new.kernel.hidden_arguments.contains(argument));
     let needed = lost.filter(|argument| argument.kind != "hidden_none");
-    faults.extend(
-        needed.map(|argument| format!("the same code lost its argument {}", printable(&argument.kind))),
-    );
+    faults.extend(needed.map(|argument| format!("the same code lost its argument {}", argument.kind)));
     let (before, after) = (&old.kernel.resources, &new.kernel.resources);
     if before.dynamic_stack && !after.dynamic_stack {
         faults.push("the same code lost its dynamic stack".into());

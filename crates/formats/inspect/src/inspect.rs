@@ -5,9 +5,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use crate::compare::compare_by;
 use crate::comparison_text::ComparisonText;
 use crate::listing::{Listing, TargetListing};
-use crate::{compare, find, text};
+use crate::{Matching, Screen, find, text};
 
 #[derive(Debug, clap::Args)]
 #[group(id = "inspect")]
@@ -21,6 +22,11 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// With --diff, list every kernel and every fault
+    #[arg(long, requires = "diff")]
+    all: bool,
+    #[command(flatten)]
+    screen: Screen,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
@@ -28,10 +34,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let found = find(file)?;
         let code = found.read()?;
         let listing = Listing { targets: code.iter().map(TargetListing::new).collect() };
-        text::print(args.json, &listing, &listing)?;
+        text::print(args.json, &listing, args.screen, listing.text(args.screen))?;
     } else if let [old, new] = &args.diff[..] {
-        let comparison = compare(&find(old)?.read()?, &find(new)?.read()?);
-        text::print(args.json, &comparison, ComparisonText { comparison: &comparison, every_kernel: false })?;
+        let comparison = compare_by(Matching::AcrossBuilds, &find(old)?.read()?, &find(new)?.read()?);
+        let text = ComparisonText { comparison: &comparison, screen: args.screen, all: args.all };
+        text::print(args.json, &comparison, args.screen, text)?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,7 +1,7 @@
 //! How a setting names kernels.
 
 use kiln_config::KernelPattern;
-use kiln_names::{Region, bare_name, demangle};
+use kiln_names::{GAP, Region, bare_name, cut, demangle};
 
 /// The spellings on which a pattern is tried.
 pub struct KernelName([String; 3]);
@@ -16,13 +16,15 @@ impl KernelName {
     }
 }
 
-/// A pattern for one kernel, less the parts of its name that change when its file is saved or moved.
-pub(crate) fn lasting_pattern(symbol: &str) -> KernelPattern {
-    KernelPattern(match (Region::of(symbol), symbol.split_once('.')) {
+/// A pattern for one kernel, less the parts of its name that change when its file is saved or moved,
+/// and less the middle of a name that is wider than `width`.
+pub(crate) fn lasting_pattern(symbol: &str, width: usize) -> KernelPattern {
+    let pattern = match (Region::of(symbol), symbol.split_once('.')) {
         (Some(Region { function, .. }), _) => format!("{}*_{function}_l*", Region::PREFIX),
         (None, Some((stem, _hash))) => format!("{stem}.*"),
         (None, None) => bare_name(symbol).unwrap_or_else(|| symbol.into()),
-    })
+    };
+    KernelPattern(cut(&pattern, width).replace(GAP, "*"))
 }
 
 #[cfg(test)]
@@ -41,9 +43,10 @@ mod tests {
             ),
             ("f", "f", "f"),
         ] {
-            assert_eq!(lasting_pattern(symbol).0, pattern);
-            assert!(KernelName::new(later).fits(&lasting_pattern(symbol)));
-            assert!(!KernelName::new("other").fits(&lasting_pattern(symbol)));
+            assert_eq!(lasting_pattern(symbol, 80).0, pattern);
+            assert!(KernelName::new(later).fits(&lasting_pattern(symbol, 80)));
+            assert!(KernelName::new(later).fits(&lasting_pattern(symbol, 9)));
+            assert!(!KernelName::new("other").fits(&lasting_pattern(symbol, 80)));
         }
     }
 }

@@ -1,13 +1,14 @@
 //! What `kiln inspect FILE` says, as JSON and as text.
 
 use std::collections::BTreeSet;
-use std::fmt;
+use std::fmt::{self, Write};
 
 use kiln_codeobject::{Argument, Kernel, SymbolKind, Vendor};
+use kiln_names::Names;
 use serde::Serialize;
 
-use crate::DeviceCode;
-use crate::text::{Table, count, demangle, occupancy, or_dash, printable, readable};
+use crate::text::{Table, count, demangle, occupancy, or_dash, printable};
+use crate::{DeviceCode, Screen};
 
 #[derive(Serialize)]
 pub(crate) struct Listing<'a> {
@@ -68,7 +69,7 @@ impl<'a> TargetListing<'a> {
 }
 
 fn is_bookkeeping(variable: &str) -> bool {
-    variable.ends_with(".kd") || variable.starts_with("__hip_cuid_")
+    variable.ends_with(".kd") || kiln_names::marks_compile(variable)
 }
 
 impl<'a> KernelListing<'a> {
@@ -104,15 +105,23 @@ impl<'a> KernelListing<'a> {
     }
 }
 
-impl fmt::Display for Listing<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let targets: Vec<_> = self.targets.iter().map(TargetListing::to_string).collect();
-        f.write_str(&targets.join("\n"))
+impl Listing<'_> {
+    pub(crate) fn text(&self, screen: Screen) -> impl fmt::Display {
+        let text = |target: &TargetListing| {
+            let mut text = String::new();
+            target.write(&mut text, screen).map(|()| text).unwrap_or_default()
+        };
+        self.targets.iter().map(text).collect::<Vec<_>>().join("\n")
     }
 }
 
-impl fmt::Display for TargetListing<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl TargetListing<'_> {
+    fn write(&self, f: &mut String, screen: Screen) -> fmt::Result {
+        let functions = self
+            .kernels
+            .iter()
+            .flat_map(|listing| listing.calls.iter().copied().chain([&*listing.kernel.name]));
+        let names = screen.names(functions.chain(self.variables.iter().map(|variable| variable.name)));
         let (format, memory) = match self.vendor {
             Vendor::Amd => (format!("code object version {}", self.version), "LDS"),
             Vendor::Nvidia => ("cubin".into(), "shared"),
@@ -120,6 +129,7 @@ impl fmt::Display for TargetListing<'_> {
         let kernels = count(self.kernels.len(), "kernel");
         writeln!(f, "{}: {kernels}, {format}, {} bytes\n", printable(self.target), self.bytes)?;
         let mut table = Table::new(
+            screen,
             2,
             &["group", "registers", "spills", memory, "scratch", "occupancy", "code", "kernel"],
         );
@@ -135,16 +145,17 @@ impl fmt::Display for TargetListing<'_> {
                 scratch(resources),
                 occupancy(listing.occupancy),
                 listing.code_bytes.to_string(),
-                printable(&listing.demangled),
+                names.of(&kernel.name),
             ]);
         }
         write!(f, "{table}")?;
         for kernel in &self.kernels {
-            write!(f, "\n{kernel}")?;
+            writeln!(f)?;
+            kernel.write(f, screen, &names)?;
         }
-        let mut variables = Table::new(2, &["size", "variable"]);
+        let mut variables = Table::new(screen, 2, &["size", "variable"]);
         for variable in &self.variables {
-            variables.row([variable.size.to_string(), readable(variable.name)]);
+            variables.row([variable.size.to_string(), names.of(variable.name)]);
         }
         if !self.variables.is_empty() {
             write!(f, "\n{variables}")?;
@@ -156,16 +167,16 @@ impl fmt::Display for TargetListing<'_> {
     }
 }
 
-impl fmt::Display for KernelListing<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "  {}", printable(&self.demangled))?;
-        let mut table = Table::new(4, &["offset", "size", "argument"]);
+impl KernelListing<'_> {
+    fn write(&self, f: &mut String, screen: Screen, names: &Names) -> fmt::Result {
+        writeln!(f, "  {}", names.of(&self.kernel.name))?;
+        let mut table = Table::new(screen, 4, &["offset", "size", "argument"]);
         for argument in &self.kernel.arguments {
             table.row([argument.offset.to_string(), argument.size.to_string(), describe(argument)]);
         }
         write!(f, "{table}")?;
         for callee in &self.calls {
-            writeln!(f, "    calls {}", readable(callee))?;
+            writeln!(f, "    calls {}", names.of(callee))?;
         }
         self.over_limits.iter().try_for_each(|excess| writeln!(f, "    over a limit: {excess}"))
     }

@@ -206,6 +206,18 @@ pub enum Cause {
     Evicted,
 }
 
+impl Cause {
+    /// The symbol that it blames.
+    pub fn symbol(&self) -> Option<&str> {
+        match self {
+            Self::SymbolChanged { symbol, .. }
+            | Self::SymbolChangedByFlag { symbol, .. }
+            | Self::NeighbourChanged { symbol, .. } => Some(symbol),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Progress {
     pub units: u32,

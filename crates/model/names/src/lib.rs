@@ -16,5 +16,6 @@ mod spelling;
 pub use cause::cause;
 pub use lasting::{former_names, lasting_names, marks_compile};
 pub use names::{Names, cut};
+pub use outline::GAP;
 pub use region::Region;
 pub use spelling::{bare_name, demangle, printable, source_name};

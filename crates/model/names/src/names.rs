@@ -52,8 +52,7 @@ fn spellings(symbols: &BTreeSet<&str>, width: usize) -> Vec<String> {
 fn shorten(names: &[String], width: usize) -> Vec<String> {
     let fits = |text: &str| text.width() <= width;
     let is_long = |name: &&String| !fits(name);
-    let long: Vec<_> =
-        names.iter().filter(is_long).map(|name| name.replace("(anonymous namespace)::", "")).collect();
+    let long: Vec<_> = names.iter().filter(is_long).map(|name| without_noise(name)).collect();
     let mut outlines: Vec<_> = long.iter().map(|name| Outline::new(name)).collect();
     let mut uses: HashMap<&str, usize> = HashMap::new();
     for (_, word, _) in outlines.iter().flat_map(Outline::words) {
@@ -78,6 +77,18 @@ fn shorten(names: &[String], width: usize) -> Vec<String> {
         .collect()
 }
 
+/// Less anonymous namespaces, and the types of numbers such as `(unsigned int)256`.
+fn without_noise(name: &str) -> String {
+    let mut plain = String::new();
+    for piece in name.replace("(anonymous namespace)::", "").split_inclusive(')') {
+        if piece.starts_with(|c: char| c.is_ascii_digit() || c == '-') && plain.ends_with(')') {
+            plain.truncate(plain.rfind('(').unwrap_or(plain.len()));
+        }
+        plain += piece;
+    }
+    plain
+}
+
 /// Among names that look alike, keeps the token at which they first part, and so on within each part.
 fn keep_differences(outlines: &mut [Outline<'_>], fits: impl Fn(&str) -> bool) {
     let mut alike: BTreeMap<String, Vec<usize>> = BTreeMap::new();
@@ -92,7 +103,13 @@ fn keep_differences(outlines: &mut [Outline<'_>], fits: impl Fn(&str) -> bool) {
             parts.entry(outlines[index].token(place)).or_default().push(index);
         }
         if parts.len() > 1 {
-            group.iter().for_each(|&index| forks[index].push(place));
+            // A namespace is worth its room only where the words after it don't differ.
+            let word = |index: usize| outlines[index].past_namespaces(place);
+            let words: HashSet<_> =
+                parts.values().map(|part| outlines[part[0]].token(word(part[0]))).collect();
+            for &index in &group {
+                forks[index].push(if words.len() == parts.len() { word(index) } else { place });
+            }
         }
         let open = parts.into_iter().filter(|(token, part)| token.is_some() && part.len() > 1);
         groups.extend(open.map(|(_, part)| (part, place + 1)));

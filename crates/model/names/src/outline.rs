@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-pub(crate) const GAP: char = '…';
+/// Stands for what a short name leaves out.
+pub const GAP: char = '…';
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -17,6 +18,7 @@ struct Token<'a> {
     text: &'a str,
     kind: Kind,
     depth: usize,
+    is_parameter: bool,
     /// The word that decides whether it is shown: itself, or the one before its opening bracket.
     owner: Option<usize>,
     is_kept: bool,
@@ -28,11 +30,13 @@ impl<'a> Outline<'a> {
     /// At first it shows only the entity's own name.
     pub fn new(name: &'a str) -> Self {
         let (mut tokens, mut open) = (Vec::<Token<'a>>::new(), Vec::new());
-        let (mut rest, mut last_word) = (name, None);
+        let (mut rest, mut last_word, mut parentheses) = (name, None, 0);
         while !rest.is_empty() {
             let text;
             (text, rest) = rest.split_at(token_length(rest));
             let depth = open.len();
+            let is_parameter = parentheses > 0;
+            parentheses += i32::from(text == "(") - i32::from(text == ")");
             let (kind, owner) = match text.trim() {
                 "<" | "(" | "[" => {
                     open.push(last_word);
@@ -52,7 +56,7 @@ impl<'a> Outline<'a> {
                     (if is_repeated { Kind::Namespace } else { Kind::Word }, last_word)
                 }
             };
-            tokens.push(Token { text, kind, depth, owner, is_kept: false });
+            tokens.push(Token { text, kind, depth, is_parameter, owner, is_kept: false });
         }
         for token in &mut tokens {
             token.is_kept = token.depth == 0 && token.kind == Kind::Word && !token.text.ends_with("::");
@@ -64,10 +68,16 @@ impl<'a> Outline<'a> {
         self.0.get(place).map(|token| token.text)
     }
 
-    /// Each word's first place and its depth in brackets.
+    /// The first place from `place` on that is no namespace.
+    pub fn past_namespaces(&self, place: usize) -> usize {
+        place + self.0.iter().skip(place).take_while(|token| token.kind == Kind::Namespace).count()
+    }
+
+    /// Each word's first place and its depth in brackets, but for functions' parameters.
     pub fn words(&self) -> impl Iterator<Item = (usize, &'a str, usize)> {
         let mut seen = HashSet::new();
-        let words = self.0.iter().enumerate().filter(|(_, token)| token.kind == Kind::Word);
+        let words =
+            self.0.iter().enumerate().filter(|(_, token)| token.kind == Kind::Word && !token.is_parameter);
         // Numbers and lambdas say something new each time.
         let is_name = |text: &str| text.starts_with(|c: char| c.is_alphabetic() || c == '_');
         words
@@ -84,9 +94,13 @@ impl<'a> Outline<'a> {
     }
 
     pub fn text(&self) -> String {
-        let mut text = String::new();
+        let (mut text, mut has_skipped) = (String::new(), false);
         for token in &self.0 {
-            if token.owner.is_none_or(|owner| self.0[owner].is_kept) {
+            let is_shown = token.owner.is_none_or(|owner| self.0[owner].is_kept);
+            if is_shown {
+                let would_run_on =
+                    has_skipped && token.kind == Kind::Word && !text.ends_with([GAP, ' ', '<', '(', ':']);
+                text.extend(would_run_on.then_some(GAP));
                 text += if token.kind == Kind::Bracket { token.text.trim() } else { token.text };
             } else if token.kind == Kind::Word && !text.ends_with(GAP) {
                 match text.strip_suffix(", ").filter(|before| before.ends_with(GAP)) {
@@ -94,6 +108,7 @@ impl<'a> Outline<'a> {
                     None => text.push(GAP),
                 }
             }
+            has_skipped = !is_shown;
         }
         text
     }
