@@ -29,6 +29,8 @@ impl Passed {
     pub fn leave_in(&self, kiln_dir: &Path) {
         let folder = kiln_dir.join(FOLDER);
         let path = folder.join(format!("{:.2}", Digest::of(self.output.as_bytes())));
+        // Some file systems flush a file that is written over.
+        let _ = fs::remove_file(&path);
         let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
         let _ = made.and_then(|()| fs::write(path, serde_json::to_vec(self)?));
     }

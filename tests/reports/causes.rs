@@ -65,7 +65,8 @@ fn each_kind_of_seeded_edit_is_named() {
 fn a_flag_reads_differently_from_an_edit_and_a_return_is_no_change() {
     let source =
         "#ifndef GAIN\n#define GAIN 3\n#endif\n__global__ void k(int* p) { *p *= GAIN; } int main() {}";
-    let project = Project::hip(source);
+    let other = "__global__ void other(int* p) { *p = 1; }";
+    let project = Project::new(Compiler::hip(19), &[("a.hip", source), ("b.hip", other)]);
     project.link();
     project.compile_with("a.hip", &["-DGAIN=5"]);
     assert_eq!(project.causes(), ["`k(int*)` in a.o changed, probably by a flag of its compile"]);
@@ -86,6 +87,19 @@ fn a_comment_is_a_change_of_debug_information() {
     project.link();
     project.save("a.cu", &format!("// A comment.\n{source}"));
     assert_eq!(project.causes(), ["only debug information in a.o changed, such as line numbers"]);
+}
+
+/// With `-g` the runtime is told each region's line, in a string.
+#[test]
+fn a_region_that_moved_is_not_one_that_was_edited() {
+    let source = "void step(int* p) {\n#pragma omp target parallel for map(p[:9])
+        for (int i = 0; i < 9; i++) p[i] *= 3; } int main() {}";
+    let project = Project::new(Compiler::openmp("gfx90a").compile_flags(&["-g"]), &[("a.cpp", source)]);
+    project.link();
+    project.save("a.cpp", &format!("\n{source}"));
+    assert_eq!(project.causes(), ["only debug information in a.o changed, such as line numbers"]);
+    project.save("a.cpp", &format!("\n{}", source.replace("*= 3", "*= 5")));
+    assert_eq!(project.causes()[0], "`step(int*), line 3` in a.o changed");
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use foldhash::{HashMap, HashSet};
 use kiln_link::Cause;
+use kiln_names::Region;
 use kiln_plan::{Ingredient, Plan, UnitId};
 
 use crate::snapshot::{Definition, FileMarks, Snapshot};
@@ -94,6 +95,10 @@ impl<'a> Changes<'a> {
         if let Some((moved, _)) = surest {
             return Cause::DebugInformationChanged { file: moved.input.name.clone() };
         }
+        // Another file's flags can change what all units share, such as the module's flags.
+        if let Some(cause) = self.now.files.keys().find_map(|file| self.changed_flags(file)) {
+            return cause;
+        }
         if let Some((symbol, file)) = first_in(&self.used_by).map(named) {
             return Cause::NeighbourChanged { symbol, file };
         }
@@ -124,11 +129,11 @@ pub fn only_in(these: &[String], those: &[String]) -> Vec<String> {
 /// Names that are reserved for the compiler and its libraries come last.
 fn rank(ingredient: Ingredient<'_>, change: Change) -> (bool, Change) {
     let name = &ingredient.global.name;
-    (name.starts_with("__") && kiln_names::Region::of(name).is_none(), change)
+    (name.starts_with("__") && Region::of(name).is_none(), change)
 }
 
 fn named(ingredient: Ingredient<'_>) -> (String, String) {
-    (ingredient.global.name.to_string(), ingredient.input.name.clone())
+    (Region::entry_of(&ingredient.global.name).into(), ingredient.input.name.clone())
 }
 
 /// For all that leads to one of the `edited`, the nearest of them.

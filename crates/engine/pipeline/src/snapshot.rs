@@ -94,12 +94,12 @@ pub fn definitions(plan: &Plan) -> Vec<Definition<'_>> {
             }
             _ => return None,
         };
-        let [code, heading, places] = [
-            code(plan, ingredient, &identities, LITERAL_DEPTH),
-            heading,
-            debug_information(described.nodes().map(|node| module.node(node))),
-        ]
-        .map(|mark| (mark >> 32) as u32);
+        let locations = plan.ingredients_of(ingredient).filter(|&used| is_location(plan, used));
+        let locations = locations.map(|location| code(plan, location, &identities, LITERAL_DEPTH));
+        let places =
+            mix(locations.chain([debug_information(described.nodes().map(|node| module.node(node)))]));
+        let [code, heading, places] = [code(plan, ingredient, &identities, LITERAL_DEPTH), heading, places]
+            .map(|mark| (mark >> 32) as u32);
         Some((identities[&ingredient.number], Marks { code, heading, places }))
     };
     let defined = named.iter().filter_map(|&ingredient| Some((ingredient, define(ingredient)?)));
@@ -111,9 +111,20 @@ fn is_literal(ingredient: &Ingredient<'_>) -> bool {
     ingredient.global.linkage == Linkage::Private && ingredient.global.variable().is_some()
 }
 
+/// A source location for the OpenMP runtime, which is debug information in all but form: the string
+/// `;FILE;FUNCTION;LINE;COLUMN;;`, or a record that points to one.
+fn is_location(plan: &Plan, ingredient: Ingredient<'_>) -> bool {
+    let is_string = |literal: Ingredient<'_>| {
+        let text = literal.global.contents().map_or("", Template::text).trim();
+        is_literal(&literal) && text.starts_with("c\";") && text.ends_with(";;\\00\"")
+    };
+    is_literal(&ingredient) && (is_string(ingredient) || plan.ingredients_of(ingredient).any(is_string))
+}
+
 fn code(plan: &Plan, user: Ingredient<'_>, identities: &HashMap<u32, u64>, depth: u32) -> u64 {
     let used = plan.ingredients_of(user).map(|used| match identities.get(&used.number) {
         Some(&identity) => identity,
+        None if !is_literal(&user) && is_location(plan, used) => 0,
         None => depth.checked_sub(1).map_or(0, |depth| code(plan, used, identities, depth)),
     });
     mix(used.chain([of_templates(user.global.contents())]))

@@ -98,8 +98,10 @@ impl<'a> Outline<'a> {
         for token in &self.0 {
             let is_shown = token.owner.is_none_or(|owner| self.0[owner].is_kept);
             if is_shown {
-                let would_run_on =
-                    has_skipped && token.kind == Kind::Word && !text.ends_with([GAP, ' ', '<', '(', ':']);
+                let would_run_on = has_skipped
+                    && !text.is_empty()
+                    && token.kind == Kind::Word
+                    && !text.ends_with([GAP, ' ', '<', '(', ':']);
                 text.extend(would_run_on.then_some(GAP));
                 text += if token.kind == Kind::Bracket { token.text.trim() } else { token.text };
             } else if token.kind == Kind::Word && !text.ends_with(GAP) {

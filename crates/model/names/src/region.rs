@@ -13,6 +13,14 @@ pub struct Region<'a> {
 impl<'a> Region<'a> {
     pub const PREFIX: &'static str = "__omp_offloading_";
 
+    /// The region's own symbol for a part of one, such as an outlined loop. Any other symbol stays.
+    pub fn entry_of(symbol: &'a str) -> &'a str {
+        let part =
+            Self::of(symbol).map(|region| region.suffix.trim_start_matches(|c: char| c.is_ascii_digit()));
+        part.and_then(|part| symbol.strip_suffix(part))
+            .map_or(symbol, |entry| entry.trim_end_matches(['_', '.']))
+    }
+
     pub fn of(symbol: &'a str) -> Option<Self> {
         let rest = symbol.strip_prefix(Self::PREFIX)?.splitn(3, '_').nth(2)?;
         rest.rmatch_indices("_l").find_map(|(at, mark)| {
