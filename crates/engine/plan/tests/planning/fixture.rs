@@ -89,5 +89,6 @@ pub fn line(plan: &Plan, unit: &str, symbol: &str) -> String {
 
 /// The input from which the plan takes a symbol's definition.
 pub fn file_of<'a>(plan: &'a Plan, symbol: &str) -> Option<&'a str> {
-    plan.all_ingredients().find(|ingredient| ingredient.symbol == symbol).map(|ingredient| ingredient.file)
+    let mut defined = plan.all_ingredients().filter(|ingredient| ingredient.global.contents().is_some());
+    defined.find(|ingredient| *ingredient.global.name == *symbol).map(|ingredient| &*ingredient.input.name)
 }
