@@ -48,7 +48,7 @@ pub(super) fn is_reported(record: &LinkRecord) -> bool {
 }
 
 pub(super) fn note_passed(config: &Config, output: &Path, reason: &Reason) {
-    if env::var_os(OFF_THE_RECORD).is_none() {
+    if env::var_os(OFF_THE_RECORD).is_none() && kiln_connection::check_kiln_dir(config).is_ok() {
         Passed::now(output, reason.clone()).leave_in(&config.dir);
     }
 }
