@@ -18,6 +18,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use crate::activity::Activity;
+use crate::board::Board;
 use crate::burst::Notice;
 use crate::counters::Counters;
 use crate::executor::{Caching, EngineFirst, Merging, Retry};
@@ -45,6 +46,7 @@ pub struct Daemon {
     run_folder: Mutex<PathBuf>,
     pub counters: Arc<Counters>,
     pub history: History,
+    pub board: Arc<Board>,
     pub activity: Activity,
     pub burst_notice: Notice,
     /// Tells housekeeping that there is something to save.
@@ -91,6 +93,7 @@ impl Daemon {
             cache_size: (!options.on_demand).then_some(config.cache_size.0).into(),
             run_folder: Mutex::default(),
             history: History::new(config.dir.join("history")),
+            board: Arc::new(Board::new(config.dir.join("recent"), options.listen.is_some())),
             activity: Activity::new(),
             burst_notice: Notice::default(),
             changed: Notify::new(),

@@ -1,38 +1,26 @@
-//! Finished commands, for `kiln explain` and the status page: a file for each user and output.
+//! Finished commands, for `kiln explain`: a file for each user and output.
 
-use std::collections::VecDeque;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
 
 use kiln_digest::KeyBuilder;
 use kiln_proto::v1::LinkRecord;
 use prost::Message;
 
-use crate::sync::lock;
-
-const RECENT: usize = 20;
 const ROOM: u64 = 64 << 20;
 const BLOCK_SIZE: u64 = 4096;
 
 pub struct History {
     folder: PathBuf,
-    recent: Mutex<VecDeque<Arc<LinkRecord>>>,
 }
 
 impl History {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, recent: Mutex::default() }
+        Self { folder }
     }
 
-    pub fn add(&self, record: LinkRecord) -> io::Result<()> {
-        let record = Arc::new(record);
-        let mut recent = lock(&self.recent);
-        recent.push_front(record.clone());
-        recent.truncate(RECENT);
-        drop(recent);
-
+    pub fn add(&self, record: &LinkRecord) -> io::Result<()> {
         fs::create_dir_all(&self.folder)?;
         replace_file(&self.path(&record.user, Some(&record.output)), &record.encode_to_vec())?;
         replace_file(&self.path(&record.user, None), record.output.as_bytes())
@@ -42,11 +30,6 @@ impl History {
     pub fn find(&self, user: &str, output: Option<String>) -> Option<LinkRecord> {
         let output = output.or_else(|| fs::read_to_string(self.path(user, None)).ok())?;
         LinkRecord::decode(&*fs::read(self.path(user, Some(&output))).ok()?).ok()
-    }
-
-    /// Everyone's, since the daemon started; the newest first.
-    pub fn recent(&self) -> Vec<Arc<LinkRecord>> {
-        lock(&self.recent).iter().cloned().collect()
     }
 
     /// Forgets the oldest links that don't fit.

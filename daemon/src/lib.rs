@@ -13,6 +13,7 @@
 
 mod access;
 mod activity;
+mod board;
 mod burst;
 mod counters;
 mod daemon;

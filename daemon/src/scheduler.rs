@@ -9,7 +9,7 @@ mod seat;
 mod transfer;
 mod worker;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -58,6 +58,10 @@ struct State {
     toolchains: HashMap<ToolchainId, Bytes>,
     /// Generated inputs that were too large to travel with their job.
     staged: HashMap<JobId, HashMap<Digest, Bytes>>,
+    /// How many jobs the last local client allowed at once.
+    local_jobs: usize,
+    /// The names and slots of the last workers that joined, the newest first. They may have left.
+    joined: VecDeque<(String, u32)>,
 }
 
 struct Waiter {
@@ -157,8 +161,8 @@ impl Scheduler {
     pub fn stats(&self) -> v1::StatsReply {
         let state = lock(&self.state);
         let status = |(&id, worker): (&WorkerId, &Worker)| {
-            let (slots, jobs) = state.policy.load(id);
-            v1::WorkerStatus { slots: slots as u32, jobs: jobs as u32, ..worker.status.clone() }
+            let (slots, (_, jobs)) = (state.slots(id), state.policy.load(id));
+            v1::WorkerStatus { slots, jobs: jobs as u32, ..worker.status.clone() }
         };
         let workers: Vec<_> = state.workers.iter().map(status).collect();
         let jobs_running = workers.iter().map(|worker| u64::from(worker.jobs)).sum();
@@ -168,6 +172,14 @@ impl Scheduler {
             workers,
             ..Default::default()
         }
+    }
+
+    /// The slots that go by a worker's name, or that last did.
+    pub fn slots_of(&self, name: &str) -> Option<u32> {
+        let state = lock(&self.state);
+        let present = state.workers.iter().filter(|(_, worker)| worker.status.name == name);
+        let present = present.map(|(&id, _)| state.slots(id)).reduce(u32::saturating_add);
+        present.or_else(|| state.joined.iter().find(|(known, _)| known == name).map(|&(_, slots)| slots))
     }
 
     fn next_serial(&self) -> u64 {
@@ -251,6 +263,12 @@ impl Executor for Scheduler {
 }
 
 impl State {
+    /// What links get of a worker. Between links the local one is shrunk, to free its memory.
+    fn slots(&self, id: WorkerId) -> u32 {
+        let slots = if self.policy.is_shrunk(id) { self.local_jobs.max(1) } else { self.policy.load(id).0 };
+        slots as u32
+    }
+
     fn wake(&mut self, job: JobId, reply: Result<(String, Answer), ExecuteError>) {
         self.staged.remove(&job);
         if let Some(waiter) = self.waiters.remove(&job) {

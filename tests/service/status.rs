@@ -1,88 +1,60 @@
-//! The status page in a real browser, and the metrics.
+//! Who may see the status page and the metrics, and what they count.
 
-use std::time::{Duration, SystemTime};
-
-use kiln_connection::{Connection, LinkRecord};
 use kiln_harness::{Line, program, sandbox, stdout};
-use kiln_link::LinkOutcome;
-use kiln_reason::{Detours, GivenUp, Reason};
 
-use crate::rig::{Farm, Program, Service, llvm, token, token_file, worker_line};
+use crate::rig::{Farm, Program, command_for, config, llvm, token, token_file};
 
-const MARKUP: &str = "<img src=x onerror=\"document.title='ran'\">";
-
-const HEADLESS: [&str; 8] = [
-    "--headless",
-    "--no-sandbox",
-    "--disable-gpu",
-    "--disable-background-networking",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    "--no-proxy-server",
-    "--user-data-dir=browser",
-    "--dump-dom",
-];
+/// The body, and then the status code.
+fn get(farm: &Farm, path: &str, role: &str) -> String {
+    let curl =
+        Line::new(program("curl")).args(["-s", "--noproxy", "*", "-w", "%{http_code}", "--oauth2-bearer"]);
+    stdout(&farm.sandbox.run(&curl.arg(token(role)).arg(farm.url() + path)))
+}
 
 #[test]
-fn the_page_and_the_metrics_show_a_link_to_readers_only() {
+fn the_pages_and_the_metrics_show_a_link_to_readers_only() {
     let sandbox = sandbox!();
     let tokens = token_file(&sandbox);
+    let small = Program::small(&sandbox, &llvm(), 0);
+    // A daemon with no page, on the folder that the farm will have.
+    sandbox.run(&command_for(&sandbox, &small, "private").env("KILN_EXACT", "1"));
+    sandbox.stop_daemon();
     let farm = Farm::start_in(sandbox, &["--tokens", &tokens]);
-    let line = worker_line(&farm.url(), &llvm()).args(["--name", MARKUP]).env("KILN_TOKEN", token("worker"));
-    let mut worker = Service::start(&farm.sandbox, &line);
-    worker.logged("connected");
+    farm.sandbox.run(&command_for(&farm.sandbox, &small, "public").env("KILN_EXACT", "1"));
 
-    let small = Program::small(&farm.sandbox, &llvm(), 0);
-    let outcome = small.try_link(&farm.local()).unwrap().results.remove(0).outcome;
-    let LinkOutcome::Linked(mut linked) = outcome else { panic!("{outcome:?}") };
-    let unit = linked.report.unit_reports[0].clone();
-    linked.report.unit_reports.push(unit);
-    linked.report.unit_reports[0].timing.name = MARKUP.into();
-    linked.report.unit_reports[1].timing.name = "_Z4gemmIfEvPT_".into();
-    let record = LinkRecord {
-        only_compiles: false,
-        verification: None,
-        output: format!("/build/{MARKUP}"),
-        route: linked.report.route,
-        detours: Detours::one(GivenUp::Library, Reason::OptionNeedsPrograms { option: MARKUP.into() }),
-        started: SystemTime::now(),
-        duration: Duration::from_secs(2),
-        failed: false,
-        targets: vec![(small.link.target.id, linked.report)],
-    };
-    Connection::open(&farm.local()).unwrap().record_link(&record).unwrap();
-
-    let url = format!("http://me:{}@{}/", token("read"), farm.address);
-    let page = stdout(&farm.sandbox.run(&Line::new(program("chromium")).args(HEADLESS).arg(url)));
-    let as_text = MARKUP.replace('<', "&lt;").replace('>', "&gt;");
-    for expected in [
-        "<title>kiln</title>",
-        "<dt>Hit rate</dt><dd>0%</dd>",
-        &format!("<td>{as_text}</td>"),
-        &format!("<h3>/build/{as_text}</h3>"),
-        &format!(">{as_text}</div>"),
-        ">void gemm&lt;float&gt;(float*)</div>",
-    ] {
-        assert!(page.contains(expected), "no {expected} in {page}");
+    let page = get(&farm, "/", "read");
+    assert!(page.contains("/public</a>") && !page.contains("/private"), "{page}");
+    assert!(page.contains(&format!("--server {} ", farm.url())), "{page}");
+    let link = format!("/{}", page.split_once("href=\"").unwrap().1.split_once('"').unwrap().0);
+    for path in ["/", &link, "/metrics"] {
+        for (role, status) in [("other", "401"), ("worker", "403"), ("read", "200")] {
+            assert!(get(&farm, path, role).ends_with(status), "{role} at {path}");
+        }
     }
+    assert!(get(&farm, "/links/1", "read").ends_with("404"));
 
-    let get = |path: &str, role: &str| {
-        let curl = Line::new(program("curl")).args([
-            "-s",
-            "--noproxy",
-            "*",
-            "-w",
-            "%{http_code}",
-            "--oauth2-bearer",
-        ]);
-        stdout(&farm.sandbox.run(&curl.arg(token(role)).arg(farm.url() + path)))
-    };
-    for path in ["/", "/metrics"] {
-        assert!(get(path, "other").ends_with("401") && get(path, "worker").ends_with("403"));
-    }
-    let metrics = get("/metrics", "read");
+    let metrics = get(&farm, "/metrics", "read");
     for line in
-        ["kiln_links_total{route=\"whole\"} 1", "kiln_jobs_total{result=\"run\"} 1", "kiln_jobs_queued 0"]
+        ["kiln_links_total{route=\"whole\"} 2", "kiln_jobs_total{result=\"run\"} 1", "kiln_jobs_queued 0"]
     {
         assert!(metrics.lines().any(|shown| shown == line), "no {line} in {metrics}");
     }
+}
+
+#[test]
+fn a_link_that_a_full_daemon_refuses_unread_is_the_clients_too() {
+    let (farm, home) = (Farm::start(&["--max-links", "0"]), sandbox!());
+    let link = command_for(&home, &Program::small(&home, &llvm(), 0), "out");
+    home.run(&link.env("KILN_SERVER", farm.url()));
+    let page = get(&farm, "/", "read");
+    assert!(page.contains("done on the client") && page.contains("at its limit of 0 links"), "{page}");
+    assert_eq!((farm.counters().links, farm.counters().hit_rate()), (1, None));
+}
+
+#[test]
+fn an_idle_local_worker_counts_the_slots_that_links_get() {
+    let farm = Farm::start(&[]);
+    Program::small(&farm.sandbox, &llvm(), 0).link(&config(&farm.sandbox, &[("KILN_JOBS", "2")]));
+    let stats = stdout(&farm.sandbox.run(&farm.sandbox.kiln().arg("stats")));
+    assert!(stats.contains("2 slots"), "{stats}");
 }

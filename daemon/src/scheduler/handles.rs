@@ -20,6 +20,7 @@ use crate::sync::lock;
 /// How many of one worker's jobs have their inputs made at once.
 const PREPARED_AT_ONCE: usize = 8;
 const MOST_SLOTS: u32 = 4096;
+const MOST_REMEMBERED: usize = 1024;
 
 /// A command, for as long as it is connected.
 pub struct ClientHandle {
@@ -32,7 +33,10 @@ impl ClientHandle {
     /// `share` is what a local client allows on this machine.
     pub fn connect(scheduler: &Arc<Scheduler>, share: Option<Share>) -> Self {
         let id = ClientId::new(scheduler.next_serial(), share.is_some());
-        scheduler.change(|state, _| state.policy.connect(id, share));
+        scheduler.change(|state, _| {
+            state.local_jobs = share.map_or(state.local_jobs, |share| share.jobs);
+            state.policy.connect(id, share);
+        });
         Self { scheduler: scheduler.clone(), id, share }
     }
 
@@ -87,6 +91,10 @@ impl WorkerHandle {
             // If the seat was given up a moment ago, the orders end at once.
             if seat.is_none() || state.expected.remove(&id) {
                 let told = (local || seat.is_some()).then(HashMap::new);
+                if !local {
+                    state.joined.push_front((status.name.clone(), slots));
+                    state.joined.truncate(MOST_REMEMBERED);
+                }
                 state.workers.insert(id, Worker { status, outbox, told, lacking: HashMap::new() });
                 state.policy.join(id, kind);
                 state.tell_guests();

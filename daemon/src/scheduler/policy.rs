@@ -207,6 +207,12 @@ impl Policy {
         self.workers.get(&id).map_or((0, 0), |worker| (worker.slots, worker.jobs.len().min(worker.slots)))
     }
 
+    /// Whether it is the local worker, and no client has a share of it.
+    pub fn is_shrunk(&self, id: WorkerId) -> bool {
+        self.workers.get(&id).is_some_and(Worker::is_local)
+            && self.queue.clients.values().all(|client| client.share.is_none())
+    }
+
     fn fail(&mut self, id: JobId, worker: WorkerId, mishap: Mishap, now: Duration) -> bool {
         if !self.unassign(id, worker, now) || !self.jobs[&id].workers.is_empty() {
             return false;

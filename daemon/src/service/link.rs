@@ -1,5 +1,7 @@
 //! The daemon's half of one `Link` call.
 
+mod exchange;
+
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +15,7 @@ use kiln_link::{DeviceLink, LinkOutcome, Progress};
 use kiln_pipeline::PipelineError;
 use kiln_proto::v1::link_reply::Kind as Reply;
 use kiln_proto::v1::link_request::Kind as Request;
-use kiln_proto::{Assembler, chunks, v1};
+use kiln_proto::{chunks, v1};
 use kiln_reason::{Detours, GivenUp, Reason};
 use kiln_toolchain::Toolchain;
 use tokio::sync::{mpsc, watch};
@@ -21,22 +23,18 @@ use tokio::task::JoinSet;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Code, Status, Streaming};
 
-use super::{cache_status, check_size, stopping};
+use self::exchange::Exchange;
+use super::{cache_status, stopping};
 use crate::access::Caller;
+use crate::board::Ticket;
 use crate::daemon::Daemon;
 use crate::scheduler::{ClientHandle, Share};
 
 /// How often the client hears of progress, and of the slots that its link could use.
 const NEWS_INTERVAL: Duration = Duration::from_millis(20);
-/// How long a client may stall while the daemon waits for what it must send.
-const STALL: Duration = Duration::from_secs(60);
-/// How often a client hears from a daemon that is waiting for its inputs.
-const REASSURANCE: Duration = Duration::from_secs(2);
 /// A link starts over when a blob turns out to be damaged or gone. What it had made is cached.
 const ATTEMPTS: u32 = 3;
 const MOST_TARGETS: usize = 256;
-
-type Replies = mpsc::Sender<Result<v1::LinkReply, Status>>;
 
 pub fn start(
     daemon: Arc<Daemon>,
@@ -53,12 +51,11 @@ pub fn start(
     let (busy, hold) = (daemon.activity.begin(), daemon.store.hold());
     let (replies, stream) = mpsc::channel(8);
     tokio::spawn(async move {
+        let ticket = daemon.board.ticket();
         let call = Call {
             daemon: daemon.clone(),
-            requests,
-            replies: replies.clone(),
-            arrivals,
-            received: 0,
+            exchange: Exchange::new(requests, replies.clone(), arrivals),
+            ticket: &ticket,
             read_only: false,
             toolchain_is_out_of_reach: false,
         };
@@ -68,7 +65,8 @@ pub fn start(
             () = replies.closed() => Err(Status::cancelled("the client went away")),
             end = call.serve(caller) => end,
         };
-        // Before the client hears the end, so that its next command finds the daemon idle.
+        // Before the client hears the end, so that its record finds the call, and its next link an idle daemon.
+        ticket.end(end.as_ref()).await;
         drop((busy, hold));
         daemon.changed.notify_one();
         if let Err(status) = &end {
@@ -79,22 +77,21 @@ pub fn start(
     Ok(ReceiverStream::new(stream))
 }
 
-struct Call {
+struct Call<'a> {
     daemon: Arc<Daemon>,
-    requests: Streaming<v1::LinkRequest>,
-    replies: Replies,
-    arrivals: Received,
-    received: u64,
+    exchange: Exchange,
+    ticket: &'a Ticket,
     read_only: bool,
     /// A local client has named its toolchain by paths that mean other files here.
     toolchain_is_out_of_reach: bool,
 }
 
-impl Call {
+impl Call<'_> {
     async fn serve(mut self, caller: Caller) -> Result<v1::LinkEnd, Status> {
-        let Request::Start(start) = self.expect().await? else {
+        let Request::Start(start) = self.exchange.expect().await? else {
             return Err(Status::invalid_argument("a link must begin with its start"));
         };
+        self.ticket.begin(&start);
         self.read_only = start.read_only;
         let note = start.local.as_ref().map_or(Ok(None), |offer| self.accept_offer(offer, caller))?;
         let share = start.local.map(|offer| Share { jobs: offer.jobs as usize, slots: offer.slots as usize });
@@ -121,7 +118,7 @@ impl Call {
             }
         }
         for chunk in code_objects.into_iter().flat_map(|(digest, bytes)| chunks(digest, bytes)) {
-            self.send(Reply::Chunk(chunk)).await?;
+            self.exchange.send(Reply::Chunk(chunk)).await?;
         }
         let warning = self.daemon.remote.as_ref().and_then(|remote| remote.store().take_warning());
         let notes: Vec<_> = [note, warning, self.daemon.burst_notice.take()].into_iter().flatten().collect();
@@ -197,7 +194,7 @@ impl Call {
         }
         let files: BTreeSet<_> =
             unknown.iter().flat_map(|link| link.command.files()).map(|file| file.digest).collect();
-        self.receive(daemon.store.missing(files.into_iter().collect()).await).await?;
+        self.exchange.receive(&daemon, daemon.store.missing(files.into_iter().collect()).await).await?;
         let mut made = self.run(&unknown, client).await?.into_iter();
 
         let outcomes =
@@ -211,29 +208,6 @@ impl Call {
         let read = |digest| async move { store.blob(digest).await.map(|bytes| (digest, bytes)) };
         let code_objects = try_join_all(code_objects.map(read)).await.map_err(cache_status)?;
         Ok((outcomes, code_objects.into_iter().collect()))
-    }
-
-    async fn receive(&mut self, missing: Vec<Digest>) -> Result<(), Status> {
-        if missing.is_empty() {
-            return Ok(());
-        }
-        self.send(Reply::Need(missing.iter().copied().collect())).await?;
-        let (mut missing, mut assembler) = (BTreeSet::from_iter(missing), Assembler::default());
-        while !missing.is_empty() {
-            let Request::Chunk(chunk) = self.expect().await? else { continue };
-            self.received += chunk.data.len() as u64;
-            check_size("an input", chunk.size, self.daemon.options.max_blob_size)?;
-            check_size("the link", self.received.max(chunk.size), self.daemon.options.max_link_size)?;
-            let Some((digest, bytes)) = assembler.push(chunk)? else { continue };
-            if !missing.remove(&digest) {
-                return Err(Status::invalid_argument(format!(
-                    "the daemon did not ask for the blob {digest}"
-                )));
-            }
-            self.daemon.counters.update(|totals| totals.bytes_received += bytes.len() as u64);
-            self.daemon.store.put_blob(bytes).await.map_err(cache_status)?;
-        }
-        Ok(())
     }
 
     /// Each link is a task of its own, so that their planning runs side by side.
@@ -264,7 +238,7 @@ impl Call {
                     let (index, outcome) = finished.map_err(|error| Status::internal(error.to_string()))?;
                     outcomes[index] = Some(outcome.or_else(|error| self.decline_or_fail(error))?);
                 }
-                request = self.next() => {
+                request = self.exchange.next() => {
                     if let Request::Slots(slots) = request? {
                         client.set_slots(slots as usize);
                     }
@@ -272,10 +246,11 @@ impl Call {
                 _ = news.tick() => {
                     let (latest, wanted) = (sum(&watches), client.demand());
                     if std::mem::replace(&mut progress, latest) != latest {
-                        self.send(Reply::Progress(latest.into())).await?;
+                        self.ticket.advance(latest);
+                        self.exchange.send(Reply::Progress(latest.into())).await?;
                     }
                     if std::mem::replace(&mut demand, wanted) != wanted {
-                        self.send(Reply::Demand(wanted as u32)).await?;
+                        self.exchange.send(Reply::Demand(wanted as u32)).await?;
                     }
                 }
             }
@@ -291,36 +266,6 @@ impl Call {
             }
             error => Err(pipeline_status(error)),
         }
-    }
-
-    /// A client that has said all it will may close its side, and still waits for the answer.
-    async fn next(&mut self) -> Result<Request, Status> {
-        loop {
-            match self.requests.message().await? {
-                Some(v1::LinkRequest { kind: Some(request) }) => return Ok(request),
-                Some(_) => {}
-                None => std::future::pending().await,
-            }
-        }
-    }
-
-    async fn expect(&mut self) -> Result<Request, Status> {
-        let (arrivals, replies) = (self.arrivals.clone(), self.replies.clone());
-        let mut next = std::pin::pin!(arrivals.while_arriving(STALL, self.next()));
-        loop {
-            match tokio::time::timeout(REASSURANCE, &mut next).await {
-                Ok(request) => {
-                    return request.ok_or_else(|| Status::deadline_exceeded("the client stalled"))?;
-                }
-                // Its pings wait behind its inputs, which a proxy may have taken long ago.
-                Err(_) => drop(replies.try_send(Ok(v1::LinkReply { kind: Some(Reply::Demand(0)) }))),
-            }
-        }
-    }
-
-    async fn send(&mut self, reply: Reply) -> Result<(), Status> {
-        let sent = self.replies.send(Ok(v1::LinkReply { kind: Some(reply) })).await;
-        sent.map_err(|_| Status::cancelled("the client went away"))
     }
 }
 

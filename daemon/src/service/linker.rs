@@ -44,12 +44,13 @@ impl Linker for Service {
             failed = record.failed,
             "linked"
         );
-        self.0.counters.add_link(&record);
-        self.0.changed.notify_one();
-        let save = |daemon: Arc<Daemon>| {
+        let save = move |daemon: Arc<Daemon>| {
+            let saved = daemon.history.add(&record);
             let is_due = record.started.is_multiple_of(PRUNE_EVERY);
-            daemon.history.add(record)?;
-            if is_due { daemon.history.prune() } else { Ok(()) }
+            let own_share = daemon.board.record(record, |worker| daemon.scheduler.slots_of(worker));
+            daemon.counters.add_link(&own_share);
+            daemon.changed.notify_one();
+            saved.and_then(|()| if is_due { daemon.history.prune() } else { Ok(()) })
         };
         self.blocking(save)
             .await?

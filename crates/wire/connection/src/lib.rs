@@ -25,6 +25,7 @@ mod stop;
 mod terms;
 mod transport;
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io::{Read, Write};
 use std::time::Duration;
@@ -50,6 +51,7 @@ pub use crate::local::{RUN_FOLDER, sibling_program};
 use crate::peer::{Peer, runtime};
 pub use crate::place::{Place, released_run_folder};
 pub use crate::record::LinkRecord;
+use crate::record::User;
 pub use crate::run_folder::RunFolder;
 pub use crate::stop::{Ending, Stopped, released_daemon, retire};
 pub use crate::transport::{Server, Transport};
@@ -61,6 +63,9 @@ pub struct Connection {
     config: Config,
     peer: Peer,
     jobserver: Option<Jobserver>,
+    /// Why the server last left a link to this machine. One at its limit refuses a call unread, so only
+    /// the record can tell it which command that was.
+    declined: RefCell<Option<String>>,
 }
 
 /// What can be done to a daemon's cache and counters.
@@ -118,14 +123,17 @@ impl Connection {
         on_progress: &mut dyn FnMut(Progress),
     ) -> Result<Links, ConnectionError> {
         let local = self.peer.is_local().then_some(toolchain);
-        let call =
-            LinkCall { links, contents, local, config: &self.config, jobserver: self.jobserver.as_ref() };
+        let (user, jobserver) = (self.user(), self.jobserver.as_ref());
+        let call = LinkCall { links, contents, local, user, config: &self.config, jobserver };
         let answer = self.peer.call(async |transport| call.run(transport, on_progress).await);
         let why = match answer {
             answer if self.peer.is_local() => {
                 return answer.map(|links| links.with_note(self.peer.take_note()));
             }
-            Err(ConnectionError::Declined(reason)) => format!("the server declined ({reason})"),
+            Err(ConnectionError::Declined(reason)) => {
+                self.declined.replace(Some(reason.clone()));
+                format!("the server declined ({reason})")
+            }
             // An error is the same everywhere, but a crash may be the worker's fault.
             Ok(links) if links.results.iter().any(LinkResult::crashed) => {
                 "the linker crashed on the server".into()
@@ -148,13 +156,13 @@ impl Connection {
 
     /// Adds a finished command to the history and the counters, whatever its route.
     pub fn record_link(&self, record: &LinkRecord) -> Result<(), ConnectionError> {
-        let record = record.encode(self.user());
+        let record = record.encode(self.user(), self.declined.take());
         self.peer.call(async |transport| quickly(transport.linker().record(record.clone())).await).map(drop)
     }
 
     /// This user's last link of `output`, which is an absolute path, or else of anything.
     pub fn history(&self, output: Option<&str>) -> Result<Option<LinkRecord>, ConnectionError> {
-        let request = v1::HistoryRequest { user: self.user(), output: output.map(Into::into) };
+        let request = v1::HistoryRequest { user: self.user().key, output: output.map(Into::into) };
         let reply =
             self.peer.call(async |transport| quickly(transport.linker().history(request.clone())).await)?;
         Ok(reply.record.map(LinkRecord::try_from).transpose()?)
@@ -193,15 +201,12 @@ impl Connection {
 
     fn connect(config: &Config, server: Option<&str>, purpose: Purpose) -> Result<Self, ConnectionError> {
         let jobserver = Jobserver::inherited();
-        Ok(Self { config: config.clone(), peer: Peer::connect(config, server, purpose)?, jobserver })
+        let peer = Peer::connect(config, server, purpose)?;
+        Ok(Self { config: config.clone(), peer, jobserver, declined: RefCell::default() })
     }
 
-    fn user(&self) -> String {
-        if self.peer.is_local() {
-            return String::new();
-        }
-        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        format!("{}@{host}", rustix::process::getuid().as_raw())
+    fn user(&self) -> User {
+        if self.peer.is_local() { User::default() } else { User::current() }
     }
 }
 

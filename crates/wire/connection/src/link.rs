@@ -18,6 +18,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use crate::jobserver::Jobserver;
+use crate::record::User;
 use crate::{ConnectionError, Transport};
 
 /// How often a link that could use more slots looks for free tokens.
@@ -56,6 +57,7 @@ pub struct LinkCall<'a> {
     pub contents: &'a HashMap<Digest, Bytes>,
     /// The toolchain, if the daemon is on this machine.
     pub local: Option<&'a Toolchain>,
+    pub user: User,
     pub config: &'a Config,
     pub jobserver: Option<&'a Jobserver>,
 }
@@ -119,6 +121,7 @@ impl LinkCall<'_> {
             local: toolchain.map(offer),
             takes_declined: true,
             read_only: self.config.remote_read_only,
+            origin: Some(self.user.origin()),
         })
     }
 
