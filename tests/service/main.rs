@@ -3,12 +3,14 @@
 #![allow(clippy::unwrap_used)]
 
 mod access;
+mod browser;
 mod chaos;
 mod daemon;
 mod farm;
 mod hook;
 mod identity;
 mod on_demand;
+mod page;
 mod rig;
 mod scene;
 mod shared_home;
