@@ -55,6 +55,5 @@ fn a_link_that_a_full_daemon_refuses_unread_is_the_clients_too() {
 fn an_idle_local_worker_counts_the_slots_that_links_get() {
     let farm = Farm::start(&[]);
     Program::small(&farm.sandbox, &llvm(), 0).link(&config(&farm.sandbox, &[("KILN_JOBS", "2")]));
-    let stats = stdout(&farm.sandbox.run(&farm.sandbox.kiln().arg("stats")));
-    assert!(stats.contains("2 slots"), "{stats}");
+    assert_eq!(farm.stats().workers[0].slots, 2);
 }
