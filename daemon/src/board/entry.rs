@@ -34,6 +34,8 @@ pub struct Entry {
     pub route: Option<Route>,
     pub units: u32,
     pub lowered: u32,
+    /// Units that equal a lowered one. Only a record tells them from the reused.
+    pub twins: u32,
     pub reused: u32,
     /// Of the workers that lowered its units, by name.
     pub slots: BTreeMap<String, u32>,
@@ -80,6 +82,7 @@ impl Entry {
             route: None,
             units: 0,
             lowered: 0,
+            twins: 0,
             reused: 0,
             slots: BTreeMap::new(),
         }

@@ -22,6 +22,7 @@ pub fn entry(
     let reports = || record.targets.iter().filter_map(|target| target.report.as_ref());
     let units = reports().map(|report| report.units).fold(0, u32::saturating_add);
     let lowered = reports().map(|report| report.lowered).fold(0, u32::saturating_add);
+    let twins = reports().map(|report| report.twins).fold(0, u32::saturating_add);
 
     // The workers of a client's own machine are not this daemon's, whatever their names.
     let served = record.targets.iter().filter(|target| !was_done_on_client(target, record, calls));
@@ -39,7 +40,8 @@ pub fn entry(
         route: record.route().try_into().ok(),
         units,
         lowered,
-        reused: units.saturating_sub(lowered),
+        twins,
+        reused: units.saturating_sub(lowered).saturating_sub(twins),
         slots: slots.collect(),
         ..entry
     }

@@ -32,3 +32,9 @@ pub fn time(time: Duration) -> String {
 pub fn units(count: u32) -> String {
     format!("{count} {}", if count == 1 { "unit" } else { "units" })
 }
+
+pub fn tally(all: u32, lowered: u32, twins: u32) -> String {
+    let reused = all.saturating_sub(lowered).saturating_sub(twins);
+    let twins = if twins == 0 { String::new() } else { format!(" and {twins} equal to those") };
+    format!("{}, {lowered} lowered{twins}, {reused} reused", units(all))
+}

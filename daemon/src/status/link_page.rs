@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kiln_connection::LinkRecord;
-use kiln_link::{TargetId, TargetReport, Timing};
+use kiln_link::{Cause, TargetId, TargetReport, Timing};
 use kiln_names::{Names, printable};
 use kiln_proto::v1;
 use maud::{Markup, html};
 
-use super::layout::{document, time, units};
+use super::layout::{document, tally, time};
 use super::{summary, timeline};
 use crate::board::{Entry, Fate};
 
@@ -42,7 +42,10 @@ fn way_back() -> Markup {
 }
 
 fn target(entry: &Entry, id: &TargetId, report: &TargetReport) -> Markup {
-    let names = Names::new(report.unit_reports.iter().map(|unit| unit.timing.name.as_str()), NAME_WIDTH);
+    let symbols = report.unit_reports.iter().flat_map(|unit| {
+        [Some(&*unit.timing.name), unit.held_by.as_deref(), unit.cause.as_ref().and_then(Cause::symbol)]
+    });
+    let names = Names::new(symbols.flatten(), NAME_WIDTH);
     let mut lowered: Vec<_> =
         report.unit_reports.iter().filter_map(|unit| Some((&unit.timing, unit.cause.as_ref()?))).collect();
     lowered.sort_by_key(|(timing, _)| Reverse(timing.duration));
@@ -57,8 +60,8 @@ fn target(entry: &Entry, id: &TargetId, report: &TargetReport) -> Markup {
     html! {
         h2 { (printable(&id.0)) @if let Some(source) = &report.source { ", compiling " (printable(source)) } }
         p {
-            "Route " (report.route) ", " (units(report.units)) ", " (report.lowered) " lowered, "
-            (report.units.saturating_sub(report.lowered)) " reused (" (time(report.time_saved)) " saved)."
+            "Route " (report.route) ", " (tally(report.units, report.lowered, report.reuse.twins))
+            " (" (time(report.time_saved)) " saved)."
         }
         @if entry.fate == Fate::Done && !report.detours.is_empty() {
             p { "Because " (printable(&report.detours.describe(&|symbol| names.of(symbol)))) "." }

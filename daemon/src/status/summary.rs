@@ -3,7 +3,7 @@
 use kiln_names::printable;
 use maud::{Markup, html};
 
-use super::layout::{time, units};
+use super::layout::{tally, time, units};
 use crate::board::{Entry, Failure, Fate, Llvm};
 
 pub fn mark(entry: &Entry) -> Markup {
@@ -50,8 +50,7 @@ pub fn render(entry: &Entry, lines: usize) -> Markup {
             },
             Fate::Done => p {
                 @if let Some(route) = entry.route { "Route " (route) ", " }
-                (units(entry.units)) ", "
-                (entry.lowered) " lowered, " (entry.reused) " reused."
+                (tally(entry.units, entry.lowered, entry.twins)) "."
             },
             Fate::OnClient { reason } => p { "The farm did not do it: " (printable(reason)) "." },
             Fate::Failed(Failure::Linker { message }) => pre {
