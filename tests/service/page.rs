@@ -95,6 +95,7 @@ fn a_link_outlives_a_worker_that_stops_midway(day: &mut Day) {
     // The second link of an output does not hide that the first was cancelled.
     assert_eq!(day.browser.texts(".mark"), ["done", "cancelled"]);
     assert_eq!(day.browser.texts("#workers .name"), [ONE_SLOT, MARKUP]);
+    assert_eq!(day.browser.text("#workers").matches("LLVM 19").count(), 2);
     day.open_newest();
     assert_eq!(day.bars_by_row("doomed"), [1]);
 }
@@ -106,7 +107,6 @@ fn people_and_toolchains_have_names(day: &mut Day) {
     for (facts, user) in day.browser.texts(".facts").iter().zip([account.trim(), "ada", "ada"]) {
         assert!(facts.contains(&format!("by {user}@")) && facts.contains("LLVM 19"), "{facts}");
     }
-    assert_eq!(day.browser.text("#workers").matches("LLVM 19").count(), 2);
 }
 
 fn a_link_after_an_edit_shows_what_explain_does(day: &mut Day) {

@@ -43,6 +43,7 @@ use clap::Parser;
 use kiln_config::Config;
 use kiln_connection::{ConnectionError, RunFolder, Server, Transport};
 use kiln_proto::{encode_digest, v1};
+use kiln_toolchain::Memory;
 
 pub use crate::allocation::host_name;
 pub use crate::allowed::check_options;
@@ -115,6 +116,10 @@ async fn serve_farm(config: &Config, options: WorkerFlags, scratch: Scratch, mem
         slots: slots.try_into()?,
         memory,
         toolchains: toolchains.iter().map(|toolchain| encode_digest(toolchain.id().0)).collect(),
+        releases: toolchains
+            .iter()
+            .map(|toolchain| toolchain.release(&Memory::none()).map_or(0, |release| release.0))
+            .collect(),
         ..Default::default()
     };
     let limits = Limits { time: options.job_time, memory: options.job_memory.map_or(memory, |size| size.0) };

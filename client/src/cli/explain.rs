@@ -143,31 +143,7 @@ fn slowest(out: &mut String, report: &TargetReport, names: &Names, most: usize) 
 
 /// The stages, and the longest chain of lowered units: what no number of workers would shorten.
 fn critical_path(out: &mut String, report: &TargetReport, names: &Names) -> fmt::Result {
-    let units = &report.unit_reports;
-    let cost = |unit: &UnitReport| unit.cause.as_ref().map(|_| unit.timing.duration).unwrap_or_default();
-    let mut order: Vec<_> = (0..units.len()).collect();
-    order.sort_by_key(|&index| units[index].timing.start);
-    // For each unit, the length of the longest chain that ends in it, and the unit before it.
-    let mut chains = vec![None; units.len()];
-    for index in order {
-        let earlier = units[index]
-            .after
-            .iter()
-            .filter_map(|&other| Some((chains.get(other as usize).copied().flatten()?, other as usize)));
-        let longest =
-            earlier.map(|((length, _), other): ((std::time::Duration, _), _)| (length, Some(other))).max();
-        let (length, before) = longest.unwrap_or_default();
-        chains[index] = Some((length + cost(&units[index]), before));
-    }
-
-    let last = (0..units.len()).max_by_key(|&index| chains[index]);
-    let chain = std::iter::successors(last, |&index| chains[index].and_then(|(_, before)| before));
-    let lowered =
-        chain.map(|index| &units[index]).filter(|unit| unit.cause.is_some()).map(|unit| &unit.timing);
-    // The chain takes the place of the stage in which the units were lowered.
-    let mut path: Vec<_> =
-        report.stages.iter().filter(|stage| stage.name != "lower").chain(lowered).collect();
-    path.sort_by_key(|timing| timing.start);
+    let path = report.critical_path();
     let total = duration(path.iter().map(|timing| timing.duration).sum());
     list(
         out,

@@ -14,21 +14,13 @@ use serde_json::json;
 use super::settings;
 use crate::text::{self, bytes, count, duration, plain};
 
-const LOCAL_WORKER: &str = "local";
-
 pub fn run(as_json: bool, zero: bool) -> Result<String> {
     let config = settings::load()?;
     let connection = Connection::open_to_ask(&config)?;
     if zero {
         connection.administer(Administration::ZeroStats)?;
     }
-    let mut stats = connection.stats()?;
-    // This machine's worker has slots only while links lend it theirs.
-    for worker in
-        stats.workers.iter_mut().filter(|worker| config.server.is_none() && worker.name == LOCAL_WORKER)
-    {
-        worker.slots = worker.slots.max(u32::try_from(config.jobs.get()).unwrap_or(u32::MAX));
-    }
+    let stats = connection.stats()?;
     if as_json {
         Ok(format!("{:#}\n", to_json(&stats)))
     } else {

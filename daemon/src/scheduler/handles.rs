@@ -73,7 +73,7 @@ impl WorkerHandle {
         hello: v1::Hello,
         seat: Option<WorkerId>,
     ) -> Result<(Self, impl Stream<Item = Order> + use<>), Malformed> {
-        let v1::Hello { name, slots, memory, toolchains, local, .. } = hello;
+        let v1::Hello { name, slots, memory, toolchains, releases, local, .. } = hello;
         let kind = if local {
             WorkerKind::Local
         } else if !(1..=MOST_SLOTS).contains(&slots) {
@@ -86,7 +86,7 @@ impl WorkerHandle {
         };
         let id = seat.unwrap_or_else(|| WorkerId(scheduler.next_serial()));
         let (outbox, outgoing) = mpsc::unbounded_channel();
-        let status = v1::WorkerStatus { name, memory, toolchains, ..Default::default() };
+        let status = v1::WorkerStatus { name, memory, toolchains, releases, ..Default::default() };
         scheduler.change(|state, _| {
             // If the seat was given up a moment ago, the orders end at once.
             if seat.is_none() || state.expected.remove(&id) {

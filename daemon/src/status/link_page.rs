@@ -56,7 +56,7 @@ fn target(entry: &Entry, id: &TargetId, report: &TargetReport) -> Markup {
     let mut by_cause = Vec::from_iter(by_cause);
     by_cause.sort_by_key(|(_, timings)| Reverse(timings.len()));
     let slowest: Vec<_> = lowered.iter().take(SLOWEST).map(|&(timing, _)| timing).collect();
-    let path = critical_path(report);
+    let path = report.critical_path();
     html! {
         h2 { (printable(&id.0)) @if let Some(source) = &report.source { ", compiling " (printable(source)) } }
         p {
@@ -99,26 +99,6 @@ fn list(title: &str, timings: &[&Timing], names: &Names) -> Markup {
             }
         }
     }
-}
-
-/// What no number of workers would shorten: the stages, with the longest chain of units in place of `lower`.
-fn critical_path(report: &TargetReport) -> Vec<&Timing> {
-    let mut lowered: Vec<_> =
-        (0..).zip(&report.unit_reports).filter(|(_, unit)| unit.cause.is_some()).collect();
-    lowered.sort_by_key(|(_, unit)| unit.timing.start);
-    // By a chain's last unit: its length, and the unit before that one.
-    let mut chains = BTreeMap::<u32, (Duration, Option<u32>)>::new();
-    for (index, unit) in lowered {
-        let before = unit.after.iter().filter_map(|&other| Some((chains.get(&other)?.0, Some(other)))).max();
-        let (length, before) = before.unwrap_or_default();
-        chains.insert(index, (length + unit.timing.duration, before));
-    }
-    let last = chains.iter().max_by_key(|&(_, chain)| chain).map(|(&index, _)| index);
-    let chain = std::iter::successors(last, |index| chains.get(index)?.1);
-    let mut path: Vec<_> = chain.map(|index| &report.unit_reports[index as usize].timing).collect();
-    path.extend(report.stages.iter().filter(|stage| stage.name != "lower"));
-    path.sort_by_key(|step| step.start);
-    path
 }
 
 fn held_together(report: &TargetReport, names: &Names) -> Markup {

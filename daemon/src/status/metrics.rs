@@ -60,7 +60,11 @@ pub fn render(stats: &v1::StatsReply) -> Result<String, fmt::Error> {
         registry.register(name, help, ConstCounter::new(count));
     }
     let saved = ConstCounter::new(totals.time_saved as f64 / 1e6);
-    registry.register("time_saved_seconds", "What the reused units took to lower", saved);
+    registry.register(
+        "time_saved_seconds",
+        "How much longer links would have taken with an empty cache",
+        saved,
+    );
 
     for (name, help, value) in [
         ("jobs_queued", "Jobs that wait for a worker", stats.jobs_queued),

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use kiln_config::Size;
+use kiln_job::Release;
 use kiln_names::printable;
 use kiln_proto::{decode_digest, v1};
 use maud::{Markup, html};
@@ -62,9 +63,11 @@ fn totals(stats: &v1::StatsReply) -> Markup {
 
 /// A worker names its toolchains by digest alone. Their releases are known from the links that were `seen`.
 fn workers(workers: &[v1::WorkerStatus], seen: &[Llvm]) -> Markup {
-    let llvm = |toolchain| {
-        let release = seen.iter().filter(|llvm| llvm.toolchain == toolchain).find_map(|llvm| llvm.release);
-        summary::llvm(Llvm { toolchain, release })
+    // A worker of release 0.1 does not say, but a link may have.
+    let llvm = |toolchain, said: Option<&u32>| {
+        let said = said.filter(|&&release| release > 0).map(|&release| Release(release));
+        let seen = seen.iter().filter(|llvm| llvm.toolchain == toolchain).find_map(|llvm| llvm.release);
+        summary::llvm(Llvm { toolchain, release: said.or(seen) })
     };
     html! {
         table #workers {
@@ -74,7 +77,11 @@ fn workers(workers: &[v1::WorkerStatus], seen: &[Llvm]) -> Markup {
                     td.name { (printable(&worker.name)) @if worker.draining { " (draining)" } }
                     td.figure { (worker.jobs) " of " (worker.slots) " busy" }
                     td.figure { (Size(worker.memory)) }
-                    td { @for id in worker.toolchains.iter().flat_map(decode_digest) { div { (llvm(id)) } } }
+                    td {
+                        @for (at, id) in worker.toolchains.iter().flat_map(decode_digest).enumerate() {
+                            div { (llvm(id, worker.releases.get(at))) }
+                        }
+                    }
                 }
             }
         }

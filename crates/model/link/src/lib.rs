@@ -11,6 +11,7 @@
 mod argument;
 mod command;
 mod compile;
+mod critical_path;
 mod outcome;
 mod recipe;
 mod request;
