@@ -40,9 +40,11 @@ fn units(rules: &'static TargetRules, function_units: bool, edit: impl Fn(String
         module: Module::index(name, edit(text(name)).as_bytes()).unwrap().into(),
         lazy: false,
     };
-    let plan =
-        kiln_plan::plan(&MODULES.map(input), PlanSettings { optimises_calls: true, rules, function_units })
-            .unwrap();
+    let plan = kiln_plan::plan(
+        &MODULES.map(input),
+        PlanSettings { optimises_calls: true, neutral_positions: true, rules, function_units },
+    )
+    .unwrap();
     assert_eq!(plan.has_function_units(), function_units);
     let mut all = KeyBuilder::new("pinned");
     for unit in 0..plan.units.len() {

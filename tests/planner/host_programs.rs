@@ -29,7 +29,12 @@ fn random_programs_print_the_same_when_split() {
 
         let plan = kiln_plan::plan(
             &inputs,
-            PlanSettings { optimises_calls: true, function_units: false, rules: &HOST_RULES },
+            PlanSettings {
+                optimises_calls: true,
+                neutral_positions: false,
+                function_units: false,
+                rules: &HOST_RULES,
+            },
         );
         let plan = plan.unwrap_or_else(|reason| panic!("seed {seed} was not split: {reason}"));
         let objects: Vec<String> = (0..plan.units.len()).map(|unit| lower(&bench, &plan, unit)).collect();

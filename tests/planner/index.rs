@@ -48,7 +48,12 @@ define amdgpu_kernel void @kernel(ptr %0, i32 %1) {
 fn unit_texts(inputs: &[InputModule], function_units: bool) -> Vec<String> {
     let Ok(plan) = kiln_plan::plan(
         inputs,
-        PlanSettings { optimises_calls: true, function_units, rules: &kiln_amdgpu::RULES },
+        PlanSettings {
+            optimises_calls: true,
+            neutral_positions: false,
+            function_units,
+            rules: &kiln_amdgpu::RULES,
+        },
     ) else {
         return Vec::new();
     };

@@ -54,9 +54,15 @@ fn verdict(objects: &[&[u8]], calls_indirectly: bool) -> Result<(), String> {
     let renaming = Renaming::default();
     let units: Vec<_> = objects
         .iter()
-        .map(|bytes| UnitObject { bytes, renaming: &renaming, calls_indirectly, dynamic_lds_address: None })
+        .map(|bytes| UnitObject {
+            bytes,
+            renaming: &renaming,
+            positions: None,
+            calls_indirectly,
+            dynamic_lds_address: None,
+        })
         .collect();
-    join(&units).map(drop).map_err(|refusal| refusal.to_string())
+    join(&units).map(drop).map_err(|refusal| refusal.into_reason().unwrap().to_string())
 }
 
 #[test]

@@ -158,9 +158,11 @@ pub fn unescape(name: &str) -> Vec<u8> {
 /// What stands for these bytes between quotes.
 pub fn escape(name: &[u8]) -> String {
     let is_plain = |byte: u8| matches!(byte, b' '..=b'~') && !b"\"\\".contains(&byte);
-    name.iter()
-        .map(|&byte| if is_plain(byte) { char::from(byte).into() } else { format!("\\{byte:02X}") })
-        .collect()
+    let mut escaped = String::with_capacity(name.len());
+    for &byte in name {
+        if is_plain(byte) { escaped.push(byte.into()) } else { escaped += &format!("\\{byte:02X}") }
+    }
+    escaped
 }
 
 #[cfg(test)]

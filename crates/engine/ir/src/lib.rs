@@ -17,6 +17,7 @@
 pub mod assembly;
 mod body;
 mod content;
+mod debug;
 mod error;
 mod flow;
 mod global;
@@ -35,6 +36,7 @@ mod signature;
 mod slots;
 mod template;
 
+pub use debug::Place;
 pub use flow::{Flow, Origin, Sink, Source};
 pub use global::{Call, Function, Global, Kind, Linkage, Structor, UnnamedAddress, Variable, Visibility};
 pub use known::is_listed;
@@ -44,4 +46,4 @@ pub use literal::Literal;
 pub use module::{Module, ModuleFlag, NamedMetadata, Node, NodeKind, attribute_key};
 pub use printed::{Instruction, Piece, Printed, PrintedFunction};
 pub use signature::{Parameter, Signature};
-pub use template::{GlobalId, NodeId, Reference, Template, Use};
+pub use template::{GlobalId, NodeId, Reference, Template, TextId, Use};

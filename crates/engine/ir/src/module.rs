@@ -1,13 +1,14 @@
 //! A module, and the entities in it that are not symbols.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use kiln_digest::Digest;
 
 use crate::assembly::{self, Assembly};
 use crate::lex::{split_brackets, split_words, unescape};
-use crate::{Function, Global, GlobalId, NodeId, Template};
+use crate::{Function, Global, GlobalId, NodeId, Place, Template, TextId};
 
 #[derive(Debug, Default)]
 pub struct Module {
@@ -28,6 +29,7 @@ pub struct Module {
     pub mentions: HashMap<NodeId, GlobalId>,
     /// The keys of the string attributes that the index doesn't know, with the groups that have each.
     pub unlisted_attributes: BTreeMap<Box<str>, Vec<NodeId>>,
+    pub(crate) texts: Vec<Arc<[u8]>>,
     /// The length of the text that it was read from.
     pub text_size: usize,
 }
@@ -40,6 +42,9 @@ pub struct Node {
     /// Set when the node is *closed*: it reaches no global and no `distinct` node, so it means the
     /// same in every module, and equal ones can be written once.
     pub content: Option<Digest>,
+    pub place: Place,
+    /// Whether it is debug information that has a place in the source or may have, or is closed and leads to such.
+    pub is_placed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +76,11 @@ pub struct NamedMetadata {
 }
 
 impl Node {
+    /// Whether its users' digests cover it: it is closed, and written the same wherever the source puts it.
+    pub fn is_settled(&self) -> bool {
+        self.content.is_some() && !self.is_placed
+    }
+
     /// What an attribute group holds between its braces.
     pub fn attributes(&self) -> &str {
         split_brackets(self.template.text()).map_or("", |(inner, _)| inner.trim())
@@ -89,6 +99,11 @@ impl Module {
 
     pub fn node(&self, id: NodeId) -> &Node {
         &self.nodes[id.0 as usize]
+    }
+
+    /// Its bytes, with no escapes.
+    pub fn text(&self, id: TextId) -> &Arc<[u8]> {
+        &self.texts[id.0 as usize]
     }
 
     pub fn flag(&self, name: &str) -> Option<&ModuleFlag> {

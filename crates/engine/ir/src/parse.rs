@@ -8,7 +8,9 @@ use crate::lex::{Class, split_brackets, split_list, tokens};
 use crate::line::orders_uses;
 use crate::read_global::{read_data, read_function};
 use crate::template::Scope;
-use crate::{GlobalId, Module, ModuleFlag, NamedMetadata, Node, NodeId, NodeKind, Use, content, mentions};
+use crate::{
+    GlobalId, Module, ModuleFlag, NamedMetadata, Node, NodeId, NodeKind, Place, content, debug, mentions,
+};
 
 /// Offsets into the text are 32 bits wide.
 const MAX_TEXT_SIZE: usize = u32::MAX as usize;
@@ -160,9 +162,12 @@ impl<'a> Outline<'a> {
         let is_debug =
             tokens(text).find(|token| token.text != "distinct").is_some_and(|first| first.text != "!");
         let kind = if kind == NodeKind::Metadata && is_debug { NodeKind::Debug } else { kind };
-        let usage = if kind == NodeKind::Debug { Use::Debug } else { Use::Address };
-        let node = |kind, text: &str| {
-            Ok(Node { kind, template: self.scope.template_using(text, usage)?, content: None })
+        let mut node = |kind, text: &str| {
+            let (template, place) = match kind {
+                NodeKind::Debug | NodeKind::CompileUnit => debug::read(text, &self.scope, &mut module.texts)?,
+                _ => (self.scope.template(text)?, Place::default()),
+            };
+            Ok(Node { kind, template, content: None, place, is_placed: false })
         };
         let this = NodeId(module.nodes.len() as u32);
         if let Some(fields) = text.strip_prefix("distinct !DICompileUnit") {

@@ -46,7 +46,7 @@ struct Graph<'a> {
 fn spelt(template: &Template) -> String {
     let name = |reference: &Reference| match reference {
         Reference::Global(global, _) => format!("@{}", global.0),
-        Reference::Node(_) => "!0".to_owned(),
+        _ => "!0".to_owned(),
     };
     let mut text = String::new();
     template.fill(&template.references().iter().map(name).collect::<Vec<_>>(), &mut text);

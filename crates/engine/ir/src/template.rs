@@ -13,10 +13,20 @@ pub struct GlobalId(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct NodeId(pub u32);
 
+/// One of the strings that a module's debug information holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TextId(pub u32);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reference {
     Global(GlobalId, Use),
     Node(NodeId),
+    /// A line of the source, which is never 0. Only debug information has this and the next two.
+    Line(u32),
+    /// A name or a file's text, with its quotes.
+    Text(TextId),
+    /// A file's MD5, with its quotes.
+    Checksum(TextId),
 }
 
 /// What a piece of IR does with a global.
@@ -44,7 +54,7 @@ pub struct Template {
     /// Offsets into `text`, each with the index of the reference that belongs there.
     holes: Box<[(u32, u32)]>,
     references: Box<[Reference]>,
-    /// Covers the text, the holes, and the content of every closed node referred to.
+    /// Covers the text, the holes, and the content of every settled node referred to.
     pub(crate) digest: Digest,
 }
 
@@ -62,18 +72,18 @@ impl Template {
     pub fn globals(&self) -> impl Iterator<Item = (GlobalId, Use)> {
         self.references.iter().filter_map(|reference| match *reference {
             Reference::Global(global, usage) => Some((global, usage)),
-            Reference::Node(_) => None,
+            _ => None,
         })
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = NodeId> {
         self.references.iter().filter_map(|reference| match *reference {
             Reference::Node(node) => Some(node),
-            Reference::Global(..) => None,
+            _ => None,
         })
     }
 
-    /// Two templates with one digest give one text, if globals and open nodes get the same names.
+    /// Two templates with one digest give one text, if their other holes are filled alike.
     pub fn digest(&self) -> Digest {
         self.digest
     }
@@ -116,6 +126,11 @@ impl Scope<'_> {
 
     pub fn template_using(&self, text: &str, usage: Use) -> Result<Template, IndexError> {
         let mut builder = Builder::default();
+        self.append(&mut builder, text, usage)?;
+        Ok(builder.finish())
+    }
+
+    pub fn append(&self, builder: &mut Builder, text: &str, usage: Use) -> Result<(), IndexError> {
         let (mut done, mut last) = (0, "");
         for token in tokens(text) {
             let previous = std::mem::replace(&mut last, token.text);
@@ -130,7 +145,7 @@ impl Scope<'_> {
             done = token.end();
         }
         builder.text(&text[done..]);
-        Ok(builder.finish())
+        Ok(())
     }
 }
 

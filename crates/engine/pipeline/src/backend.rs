@@ -15,6 +15,8 @@ use crate::units::Units;
 pub struct Way {
     pub method: Method,
     pub function_units: bool,
+    /// Whether units may have [neutral positions](kiln_plan::Positions), which the join makes true.
+    pub neutral_positions: bool,
 }
 
 /// [`SplitError::Refused`] from any method has the pipeline try a plainer [`Way`].

@@ -19,6 +19,8 @@ pub enum SplitError {
     Unsplittable(Reason),
     /// This plan was found wanting; a plainer one may do.
     Refused(Reason),
+    /// The join can't make the units' neutral positions true.
+    NeedsTruePositions(Reason),
     JobFailed(Box<FailedJob>),
     Kiln(PipelineError),
 }
@@ -32,9 +34,11 @@ pub struct FailedJob {
 
 impl SplitError {
     /// The reason to go on by a plainer route, unless kiln itself failed.
-    pub(crate) fn into_reason(self) -> Result<Reason, PipelineError> {
+    pub fn into_reason(self) -> Result<Reason, PipelineError> {
         match self {
-            Self::Unsplittable(reason) | Self::Refused(reason) => Ok(reason),
+            Self::Unsplittable(reason) | Self::Refused(reason) | Self::NeedsTruePositions(reason) => {
+                Ok(reason)
+            }
             Self::JobFailed(failed) => Ok(failed.reason()),
             Self::Kiln(error) => Err(error),
         }

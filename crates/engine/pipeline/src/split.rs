@@ -31,6 +31,11 @@ pub async fn link(
     let mut way = backend.best_way(linking.link, recipe, detours).map_err(SplitError::Unsplittable)?;
     loop {
         let reason = match attempt(linking, backend, &inputs, recipe, &mut way).await {
+            Err(SplitError::NeedsTruePositions(reason)) if way.neutral_positions => {
+                tracing::warn!(%reason, "lowering again, with true positions");
+                way.neutral_positions = false;
+                continue;
+            }
             Err(error @ (SplitError::Refused(_) | SplitError::JobFailed(_)))
                 if way.function_units || way.method == Method::Library =>
             {
@@ -63,6 +68,7 @@ async fn attempt(
     let infers_late = rules.work_group.is_some_and(|rules| rules.ghost_section.is_some());
     let settings = PlanSettings {
         rules,
+        neutral_positions: way.neutral_positions,
         optimises_calls: recipe.optimiser_level() >= 2 && (recipe.passes != Passes::None || infers_late),
         function_units: std::mem::take(&mut way.function_units),
     };

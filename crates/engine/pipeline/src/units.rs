@@ -99,11 +99,11 @@ impl<'a> Units<'a> {
         let mut result = self.linking.run(job, name, self.estimate(unit)).await;
         if let Err(SplitError::JobFailed(failed)) = &mut result {
             let diagnostics = &mut failed.failure.diagnostics;
-            *diagnostics = self.sources[unit].renaming.apply(diagnostics).into_owned();
+            *diagnostics = self.restored(unit, diagnostics);
         }
         let success = result?;
         if self.linking.link.command.is_compile() {
-            self.linking.require_silence(&self.sources[unit].renaming.apply(&success.diagnostics))?;
+            self.linking.require_silence(&self.restored(unit, &success.diagnostics))?;
         }
         let account = &mut self.accounts()[unit];
         account.duration += success.duration;
@@ -115,7 +115,14 @@ impl<'a> Units<'a> {
     }
 
     pub fn warn(&self, unit: UnitId, diagnostics: &[u8]) {
-        self.accounts()[unit].diagnostics.extend_from_slice(&self.sources[unit].renaming.apply(diagnostics));
+        self.accounts()[unit].diagnostics.extend(self.restored(unit, diagnostics));
+    }
+
+    /// A job's diagnostics with the program's own names and lines.
+    fn restored(&self, unit: UnitId, diagnostics: &[u8]) -> Vec<u8> {
+        let UnitSource { renaming, positions, .. } = &self.sources[unit];
+        let placed = positions.as_ref().map_or(diagnostics.into(), |all| all.in_diagnostics(diagnostics));
+        renaming.apply(&placed).into_owned()
     }
 
     pub fn waited_for(&self, unit: UnitId, others: impl Iterator<Item = UnitId>) {

@@ -33,6 +33,7 @@ pub fn cut(
     let (units, function_units, promoted_names) = Default::default();
     let mut plan = Plan {
         units,
+        neutral_positions: settings.neutral_positions && metadata.allows_neutral_positions(),
         program,
         metadata,
         facts,

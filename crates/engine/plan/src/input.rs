@@ -21,5 +21,7 @@ pub struct PlanSettings {
     pub function_units: bool,
     /// Whether the optimiser inlines and specialises, and so must be shown a function's other callers.
     pub optimises_calls: bool,
+    /// Whether the join can put the true lines and names into debug information that has neutral ones.
+    pub neutral_positions: bool,
     pub rules: &'static TargetRules,
 }

@@ -41,6 +41,13 @@ pub const WHOLE_PROGRAM_SYMBOLS: &[(&str, &str)] = &[
 /// Flags that describe an input's summary or its call graph, which no unit has.
 pub const DROPPED_FLAGS: Patterns = &["ThinLTO", "EnableSplitLTOUnit", "CG Profile"];
 
+/// Flags that say only how debug information is written. See clang/lib/CodeGen/CodeGenModule.cpp, and
+/// `AssignmentTrackingPass` in llvm/lib/IR/DebugInfo.cpp.
+pub const DEBUG_FLAGS: Patterns =
+    &[DWARF_VERSION_FLAG, DWARF64_FLAG, "Debug Info Version", "debug-info-assignment-tracking"];
+pub const DWARF_VERSION_FLAG: &str = "Dwarf Version";
+pub const DWARF64_FLAG: &str = "DWARF64";
+
 /// Named metadata. The first is made anew for each unit. The second is for the host's compiler, and
 /// names lines.
 pub const DROPPED_LISTS: Patterns = &["llvm.dbg.cu", "omp_offload.info"];

@@ -14,6 +14,7 @@
 //! - A unit's text depends only on what it reaches and on the whole program's facts about that, so
 //!   that its key does too. A fact that could make code wrong is proved.
 //! - Only debug information ever loses a reference.
+//! - A unit with neutral positions has no line of the source in its debug information, and any other has only true ones.
 //! - What it doesn't know to be safe it refuses, with the reason.
 //! - All that it knows of a target is in [`TargetRules`]. It does no I/O, and searches no IR text.
 
@@ -35,6 +36,7 @@ mod metadata;
 mod names;
 mod order;
 mod plan;
+mod positions;
 mod program;
 mod rejoin;
 mod resolve;
@@ -51,6 +53,7 @@ pub use crate::ingredients::Ingredient;
 pub use crate::input::{InputModule, PlanSettings};
 pub use crate::names::{FUNCTION_NAME, GHOST_PREFIX, LDS_PREFIX, PLACEHOLDER_PREFIX, Renaming};
 pub use crate::plan::Plan;
+pub use crate::positions::{NEUTRAL_TEXT_PREFIX, Positions};
 use crate::program::Scope;
 pub use crate::rejoin::{Changes, OptimisedSlice};
 pub use crate::rules::{KnownWords, NumberedPrintf, TargetRules, WorkGroupRules};

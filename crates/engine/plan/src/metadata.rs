@@ -6,7 +6,9 @@ use foldhash::{HashMap, HashSet};
 use kiln_ir::{ModuleFlag, NodeId, is_listed};
 use kiln_reason::Reason;
 
-use crate::known::{COMMON_LISTS, DROPPED_FLAGS, DROPPED_LISTS, OUTPUT_LISTS};
+use crate::known::{
+    COMMON_LISTS, DROPPED_FLAGS, DROPPED_LISTS, DWARF_VERSION_FLAG, DWARF64_FLAG, OPENMP_FLAG, OUTPUT_LISTS,
+};
 use crate::program::{Program, SymbolId};
 
 // How flags merge: `ModFlagBehavior` in llvm/include/llvm/IR/Module.h.
@@ -34,6 +36,16 @@ pub struct Metadata {
     pub output: BTreeMap<String, Vec<Located>>,
     /// The entries of named lists that are about one symbol, and go wherever it does.
     pub annotations: HashMap<SymbolId, Vec<(String, Located)>>,
+}
+
+impl Metadata {
+    /// The OpenMP optimiser writes an instruction's line and function into strings for the runtime: see
+    /// `getOrCreateSrcLocStr` in llvm/lib/Frontend/OpenMP/OMPIRBuilder.cpp.
+    pub fn allows_neutral_positions(&self) -> bool {
+        matches!(self.flags.get(DWARF_VERSION_FLAG), None | Some(Flag::Number { value: 4 | 5, .. }))
+            && !self.flags.contains_key(DWARF64_FLAG)
+            && !self.flags.contains_key(OPENMP_FLAG)
+    }
 }
 
 pub fn merge(program: &Program) -> Result<Metadata, Reason> {

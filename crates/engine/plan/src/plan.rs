@@ -21,6 +21,7 @@ const MAX_IDLE_INITIALIZER: usize = 4 << 10;
 pub struct Plan {
     /// In the order in which their objects are joined.
     pub units: Vec<Unit>,
+    pub(crate) neutral_positions: bool,
     pub(crate) program: Program,
     pub(crate) metadata: Metadata,
     pub(crate) facts: Facts,

@@ -70,6 +70,8 @@ pub fn cut(program: Program, metadata: Metadata, mut facts: Facts) -> Plan {
     let (units, outlining, function_units, promoted_names) = Default::default();
     let mut plan = Plan {
         units,
+        // A slice's text goes into the compile's output.
+        neutral_positions: false,
         program,
         metadata,
         facts,

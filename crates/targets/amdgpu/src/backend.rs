@@ -57,7 +57,7 @@ impl Backend for Amdgpu {
             && recipe.optimiser_level() >= 2
             && recipe.codegen_level != Some(0)
             && recipe.llvm_option_that(LlvmEffect::TunesCalls).is_none();
-        Ok(Way { method, function_units })
+        Ok(Way { method, function_units, neutral_positions: true })
     }
 
     async fn lower(&self, units: &Units<'_>, recipe: &Recipe, way: Way) -> Result<Vec<Bytes>, SplitError> {
@@ -81,6 +81,7 @@ impl Backend for Amdgpu {
                 UnitObject {
                     bytes,
                     renaming: &source.renaming,
+                    positions: source.positions.as_ref(),
                     calls_indirectly: unit.calls_indirectly,
                     dynamic_lds_address: unit.dynamic_lds_address,
                 }

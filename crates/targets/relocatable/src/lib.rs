@@ -9,6 +9,7 @@
 //! - An object with parts that an edit could spoil, such as section groups, is refused when it is read.
 
 mod archive;
+mod companion;
 mod read;
 mod write;
 
@@ -42,7 +43,7 @@ pub struct Relocation {
     /// An index into [`Object::symbols`].
     pub symbol: usize,
     kind: elf::RelocationType,
-    addend: i64,
+    pub addend: i64,
 }
 
 pub struct Symbol<'a> {
@@ -54,6 +55,19 @@ pub struct Symbol<'a> {
     /// A removed symbol is not written, nor is any relocation against it.
     pub is_removed: bool,
     entry: elf::Sym64<object::LittleEndian>,
+}
+
+impl Object<'_> {
+    /// Removes its symbols too, and leaves an entry that linkers pass over.
+    pub fn remove_section(&mut self, index: usize) {
+        let section = &mut self.sections[index];
+        section.header.sh_type.set(object::LittleEndian, elf::SHT_NULL);
+        section.header.sh_flags.set(object::LittleEndian, elf::SectionFlags(0));
+        (section.data, section.relocations) = Default::default();
+        for symbol in self.symbols.iter_mut().filter(|symbol| symbol.section == Some(index)) {
+            symbol.is_removed = true;
+        }
+    }
 }
 
 impl Section<'_> {
@@ -77,11 +91,9 @@ impl Section<'_> {
         self.kind() == elf::SHT_NOTE
     }
 
-    /// Leaves an entry that linkers pass over. Its symbols must be removed or made undefined.
-    pub fn remove(&mut self) {
-        self.header.sh_type.set(object::LittleEndian, elf::SHT_NULL);
-        self.header.sh_flags.set(object::LittleEndian, elf::SectionFlags(0));
-        (self.data, self.relocations) = Default::default();
+    /// Whether a linker joins it to others of its name with no gap, and it is not compressed.
+    pub fn is_plain_bytes(&self) -> bool {
+        self.header.sh_addralign.get(object::LittleEndian) <= 1 && !self.has_flag(elf::SHF_COMPRESSED)
     }
 }
 

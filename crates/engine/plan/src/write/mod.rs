@@ -16,15 +16,18 @@ use kiln_digest::Digest;
 
 use self::sink::{Mode, Sink};
 use self::writer::Writer;
+use crate::known::DEBUG_FLAGS;
 use crate::metadata::Flag;
 use crate::program::{Scope, SymbolId, Usage};
 use crate::unit::Form;
-use crate::{FUNCTION_NAME, NumberedPrintf, Plan, Renaming, UnitId, UnitKind, lds};
+use crate::{FUNCTION_NAME, NumberedPrintf, Plan, Positions, Renaming, UnitId, UnitKind, lds};
 
 /// All that is known of a unit's text without writing it.
 pub struct UnitSource {
     pub fingerprint: Digest,
     pub renaming: Renaming,
+    /// Set if its debug information has neutral positions.
+    pub positions: Option<Positions>,
     pub instructions: u64,
     /// Whether it has internal functions that nothing calls yet, and the optimiser may.
     pub has_spare_functions: bool,
@@ -84,10 +87,12 @@ impl Plan {
                     && !program.is_kernel(id)
                     && program.references(id).any(|(used, _)| is_dynamic_lds(used))
             });
+        let (fingerprint, positions) = writer.write(Mode::Fingerprint);
         UnitSource {
             has_callee_with_dynamic_lds,
             lds: lds.collect(),
-            fingerprint: Digest::of(writer.write(Mode::Fingerprint).as_bytes()),
+            fingerprint: Digest::of(fingerprint.as_bytes()),
+            positions,
             renaming,
             instructions: instructions.map(|function| u64::from(function.instructions)).sum(),
             has_spare_functions: self.units[unit].kernels > 0 && !self.facts.runtime_called_late.is_empty(),
@@ -104,7 +109,7 @@ impl Plan {
     }
 
     pub fn text(&self, unit: UnitId) -> String {
-        Writer::new(self, &self.units[unit]).0.write(Mode::Text)
+        Writer::new(self, &self.units[unit]).0.write(Mode::Text).0
     }
 
     /// The header of a function unit's function, from its calling convention on, with its name in
@@ -129,7 +134,7 @@ impl Plan {
 }
 
 impl Writer<'_> {
-    fn write(&self, mode: Mode) -> String {
+    fn write(&self, mode: Mode) -> (String, Option<Positions>) {
         let (program, mut header) = (&self.plan.program, self.plan.preamble());
         if matches!(self.unit.kind, UnitKind::Data) {
             for module in program.modules() {
@@ -145,7 +150,7 @@ impl Writer<'_> {
         let ghosts = self.write_ghosts(&mut sink);
         self.write_lists(&mut sink, ghosts);
         self.write_named_metadata(&mut sink);
-        sink.finish(header)
+        if self.plan.neutral_positions { sink.finish_neutrally(header) } else { (sink.finish(header), None) }
     }
 
     /// The order of first use, which no other code in a file can change.
@@ -181,7 +186,11 @@ impl Writer<'_> {
     fn write_named_metadata(&self, sink: &mut Sink<'_>) {
         let (plan, metadata) = (self.plan, &self.plan.metadata);
         let mut lists: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-        for (name, flag) in &metadata.flags {
+        // So that one file with debug information leaves the keys of the others' units alone.
+        let has_debug = plan.program.scope != Scope::Link || sink.has_debug_information();
+        for (name, flag) in
+            metadata.flags.iter().filter(|(name, _)| has_debug || !DEBUG_FLAGS.contains(&name.as_str()))
+        {
             lists.entry("llvm.module.flags").or_default().push(match *flag {
                 Flag::Number { behaviour, value } => {
                     sink.new_node(&format!("!{{i32 {behaviour}, !\"{name}\", i32 {value}}}"))

@@ -1,12 +1,11 @@
 //! Collects a unit's text, and numbers the types, attributes and metadata that it refers to.
 
-use std::collections::VecDeque;
-
 use foldhash::HashMap;
 use kiln_digest::Digest;
-use kiln_ir::{GlobalId, Module, Node, NodeKind, Reference, Template, Use};
+use kiln_ir::{GlobalId, Module, Node, NodeKind, Reference, Template, Use, escape};
 
 use crate::metadata::Located;
+use crate::positions::{Neutraliser, Positions};
 
 /// The modules that a text is drawn from, and what it calls their globals.
 pub trait Origins {
@@ -18,7 +17,7 @@ pub trait Origins {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     Text,
-    /// Digests in place of templates, and nothing for closed nodes: their users' digests cover them.
+    /// Digests in place of templates, and nothing for settled nodes: their users' digests cover them.
     Fingerprint,
 }
 
@@ -36,7 +35,9 @@ pub struct Sink<'a> {
     trailer: String,
     numbers: HashMap<Identity, usize>,
     next_number: usize,
-    unwritten: VecDeque<(Located, String)>,
+    /// The nodes that have been given a name, in that order.
+    named: Vec<(Located, String)>,
+    neutraliser: Option<Neutraliser<'a>>,
     /// For each compile unit, the debug information of its variables that are defined here.
     debug_variables: HashMap<Located, Vec<String>>,
 }
@@ -45,6 +46,14 @@ pub struct Sink<'a> {
 /// do in the stock link.
 fn type_name(content: Digest) -> String {
     format!("%t{content:.24}")
+}
+
+fn name(node: &Node, number: usize) -> String {
+    match (node.kind, node.content) {
+        (NodeKind::Type, Some(content)) => type_name(content),
+        (NodeKind::Attributes, _) => format!("#{number}"),
+        _ => format!("!{number}"),
+    }
 }
 
 /// A type's name, or an attribute group's attributes.
@@ -57,8 +66,8 @@ pub fn spelt_out(node: &Node) -> String {
 
 impl<'a> Sink<'a> {
     pub fn new(origins: &'a dyn Origins, mode: Mode) -> Self {
-        let (out, trailer, numbers, unwritten, debug_variables) = Default::default();
-        Self { origins, mode, out, trailer, numbers, next_number: 0, unwritten, debug_variables }
+        let (out, trailer, numbers, named, neutraliser, debug_variables) = Default::default();
+        Self { origins, mode, out, trailer, numbers, next_number: 0, named, neutraliser, debug_variables }
     }
 
     fn module(&self, index: usize) -> &'a Module {
@@ -70,15 +79,35 @@ impl<'a> Sink<'a> {
     }
 
     pub fn template(&mut self, module: usize, template: &Template) {
-        let mut names = Vec::new();
+        self.fill(module, template, None);
+    }
+
+    fn passes_over(&self, node: &Node) -> bool {
+        self.mode == Mode::Fingerprint && node.is_settled()
+    }
+
+    /// `owner` is the node whose template it is.
+    fn fill(&mut self, index: usize, template: &Template, owner: Option<&Node>) {
+        let (module, mut names) = (self.module(index), Vec::new());
         for reference in template.references() {
-            match *reference {
-                Reference::Global(global, usage) => names.push(self.origins.operand(module, global, usage)),
-                Reference::Node(node)
-                    if self.mode == Mode::Fingerprint && self.module(module).node(node).content.is_some() => {
+            names.push(match (*reference, self.neutraliser.as_mut().zip(owner)) {
+                (Reference::Line(line), Some((neutral, node))) => {
+                    neutral.line(module, node, line).to_string()
                 }
-                Reference::Node(node) => names.push(self.node((module, node))),
-            }
+                (Reference::Text(text), Some((neutral, _))) => neutral.text(module, text),
+                (Reference::Checksum(digits), Some((neutral, _))) => neutral.checksum(module, digits),
+                (Reference::Line(line), None) => line.to_string(),
+                (Reference::Text(text) | Reference::Checksum(text), None) => {
+                    format!("\"{}\"", escape(module.text(text)))
+                }
+                (Reference::Global(global, usage), _) => self.origins.operand(index, global, usage),
+                (Reference::Node(node), _) => {
+                    if self.passes_over(module.node(node)) {
+                        continue;
+                    }
+                    self.node((index, node))
+                }
+            });
         }
         match self.mode {
             Mode::Text => template.fill(&names, &mut self.out),
@@ -95,24 +124,23 @@ impl<'a> Sink<'a> {
 
     /// The node's name here. It is written later.
     pub fn node(&mut self, located: Located) -> String {
+        name(self.module(located.0).node(located.1), self.number(located))
+    }
+
+    fn number(&mut self, located: Located) -> usize {
         let module = self.module(located.0);
         let node = module.node(located.1);
         let identity = node.content.map_or(Identity::Open(located), Identity::Closed);
         let number = *self.numbers.entry(identity).or_insert(self.next_number);
-        let name = match (node.kind, node.content) {
-            (NodeKind::Type, Some(content)) => type_name(content),
-            (NodeKind::Attributes, _) => format!("#{number}"),
-            _ => format!("!{number}"),
-        };
         if number == self.next_number {
             self.next_number += 1;
-            self.unwritten.push_back((located, name.clone()));
+            self.named.push((located, name(node, number)));
             if let Some(&compile_unit) = module.compile_unit_of.get(&located.1) {
-                self.node((located.0, compile_unit));
-                self.debug_variables.entry((located.0, compile_unit)).or_default().push(name.clone());
+                self.number((located.0, compile_unit));
+                self.debug_variables.entry((located.0, compile_unit)).or_default().push(name(node, number));
             }
         }
-        name
+        number
     }
 
     pub fn new_node(&mut self, text: &str) -> String {
@@ -122,12 +150,49 @@ impl<'a> Sink<'a> {
         name
     }
 
-    pub fn finish(mut self, mut header: String) -> String {
+    fn nodes(&self) -> impl Iterator<Item = (&'a Module, &'a Node)> {
+        self.named.iter().map(|&((module, node), _)| (self.module(module), self.module(module).node(node)))
+    }
+
+    /// Whether what is written so far refers to any.
+    pub fn has_debug_information(&self) -> bool {
+        self.nodes().any(|(_, node)| node.kind == NodeKind::Debug && !node.is_settled())
+    }
+
+    /// Names all that the named nodes lead to.
+    fn name_operands(&mut self) {
+        let mut next = 0;
+        while let Some(&((index, node), _)) = self.named.get(next) {
+            let module = self.module(index);
+            for operand in module.node(node).template.nodes() {
+                if !self.passes_over(module.node(operand)) {
+                    self.number((index, operand));
+                }
+            }
+            next += 1;
+        }
+    }
+
+    pub fn finish(mut self, header: String) -> String {
+        self.name_operands();
+        self.write_nodes(header)
+    }
+
+    /// Writes neutral positions, unless the text has none or there is one that can't be replaced.
+    pub fn finish_neutrally(mut self, header: String) -> (String, Option<Positions>) {
+        self.name_operands();
+        if self.nodes().any(|(_, node)| node.is_placed) {
+            self.neutraliser = Neutraliser::new(self.nodes());
+        }
+        (self.write_nodes(header), self.neutraliser.map(Neutraliser::finish))
+    }
+
+    fn write_nodes(&mut self, mut header: String) -> String {
         let mut compile_units = Vec::new();
         let mut globals = std::mem::take(&mut self.out);
-        while let Some((located, name)) = self.unwritten.pop_front() {
+        for (located, name) in std::mem::take(&mut self.named) {
             let node = self.module(located.0).node(located.1);
-            self.template(located.0, &node.template);
+            self.fill(located.0, &node.template, Some(node));
             let definition = std::mem::take(&mut self.out);
             match node.kind {
                 // The parser needs a type's size before the first instruction that uses it.
@@ -143,6 +208,6 @@ impl<'a> Sink<'a> {
                 "{name} = {definition}, globals: !{{{variables}}})\n!llvm.dbg.cu = !{{{name}}}\n"
             ));
         }
-        [header, globals, self.trailer].concat()
+        [header, globals, std::mem::take(&mut self.trailer)].concat()
     }
 }

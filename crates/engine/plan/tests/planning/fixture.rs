@@ -52,7 +52,10 @@ pub fn try_plan(rules: &'static TargetRules, function_units: bool, texts: &[&str
         })
     };
     let inputs: Vec<InputModule> = texts.iter().enumerate().map(input).collect::<Result<_, Reason>>()?;
-    kiln_plan::plan(&inputs, PlanSettings { optimises_calls: true, function_units, rules })
+    kiln_plan::plan(
+        &inputs,
+        PlanSettings { optimises_calls: true, neutral_positions: true, function_units, rules },
+    )
 }
 
 #[track_caller]

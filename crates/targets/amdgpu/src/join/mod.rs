@@ -4,16 +4,16 @@ mod check;
 mod limits;
 mod part;
 
-use kiln_reason::Reason;
+use kiln_pipeline::SplitError;
 use kiln_relocatable::Archive;
 use rayon::prelude::*;
 
 use self::part::Part;
 pub use self::part::UnitObject;
-use crate::note::Note;
+use crate::note::{Note, unreadable};
 use crate::rules::PRINTF_MARKER;
 
-pub fn join(units: &[UnitObject<'_>]) -> Result<Vec<u8>, Reason> {
+pub fn join(units: &[UnitObject<'_>]) -> Result<Vec<u8>, SplitError> {
     let opened: Vec<_> = units.par_iter().map(Part::open).collect();
     let mut parts = opened.into_iter().collect::<Result<Vec<_>, _>>()?;
     check::check(&parts)?;
@@ -30,10 +30,13 @@ pub fn join(units: &[UnitObject<'_>]) -> Result<Vec<u8>, Reason> {
 
     let last_with_code = parts.iter().rposition(Part::has_code);
     let mut archive = Archive::default();
+    if let Some(shared) = rewrite_debug_information(&mut parts)? {
+        archive.add(&shared);
+    }
     for (index, part) in parts.iter_mut().enumerate() {
         match note.take() {
             Some(note) => part.object.sections[part.note_section].data = note.into(),
-            None => part.remove_section(part.note_section),
+            None => part.object.remove_section(part.note_section),
         }
         if Some(index) != last_with_code {
             part.trim_padding();
@@ -41,4 +44,17 @@ pub fn join(units: &[UnitObject<'_>]) -> Result<Vec<u8>, Reason> {
         archive.add(&part.object.write());
     }
     Ok(archive.into_bytes())
+}
+
+/// Returns an object that must come first. Debug information with only true positions may stay as it is.
+fn rewrite_debug_information(parts: &mut [Part<'_>]) -> Result<Option<Vec<u8>>, SplitError> {
+    let inputs = parts
+        .iter_mut()
+        .map(|part| kiln_dwarf::Input { object: &mut part.object, positions: part.unit.positions });
+    match kiln_dwarf::rewrite(&mut inputs.collect::<Vec<_>>()) {
+        Err(error) if parts.iter().any(|part| part.unit.positions.is_some()) => {
+            Err(SplitError::NeedsTruePositions(unreadable(error)))
+        }
+        result => Ok(result.unwrap_or_default()),
+    }
 }

@@ -1,7 +1,7 @@
 //! One unit's object, and the edits that ready it for the linker.
 
 use foldhash::HashSet;
-use kiln_plan::{GHOST_PREFIX, LDS_PREFIX, PLACEHOLDER_PREFIX, Renaming};
+use kiln_plan::{GHOST_PREFIX, LDS_PREFIX, NEUTRAL_TEXT_PREFIX, PLACEHOLDER_PREFIX, Positions, Renaming};
 use kiln_reason::Reason;
 use kiln_relocatable::Object;
 
@@ -14,6 +14,7 @@ const PADDING: [u32; 2] = [0xbf80_0000, 0xbf9f_0000];
 pub struct UnitObject<'a> {
     pub bytes: &'a [u8],
     pub renaming: &'a Renaming,
+    pub positions: Option<&'a Positions>,
     /// Whether its kernels may call any function whose address is taken.
     pub calls_indirectly: bool,
     /// Where its code takes dynamic LDS to begin, which must be the end of its static LDS.
@@ -33,7 +34,10 @@ impl<'a> Part<'a> {
     pub fn open(unit: &'a UnitObject<'a>) -> Result<Self, Reason> {
         let mut object = Object::read(unit.bytes).map_err(unreadable)?;
         let (mut note, note_section) = Note::read(&object)?;
-        let holds_name = |data: &[u8]| memchr::memmem::find(data, PLACEHOLDER_PREFIX.as_bytes()).is_some();
+        let prefixes = [Some(PLACEHOLDER_PREFIX), unit.positions.map(|_| NEUTRAL_TEXT_PREFIX)];
+        let holds_name = |data: &[u8]| {
+            prefixes.iter().flatten().any(|prefix| memchr::memmem::find(data, prefix.as_bytes()).is_some())
+        };
         if object
             .sections
             .iter()
@@ -125,17 +129,10 @@ impl<'a> Part<'a> {
             let is_here =
                 |symbol: &kiln_relocatable::Symbol<'_>| symbol.section == Some(section) && !symbol.is_removed;
             if !targets.any(is_here) && !named.any(is_here) {
-                self.remove_section(section);
+                self.object.remove_section(section);
             }
         }
         Ok(())
-    }
-
-    pub fn remove_section(&mut self, section: usize) {
-        self.object.sections[section].remove();
-        for symbol in self.object.symbols.iter_mut().filter(|symbol| symbol.section == Some(section)) {
-            symbol.is_removed = true;
-        }
     }
 
     /// Each object ends in up to a kilobyte of padding, and only the last one's is needed.
