@@ -5,11 +5,13 @@
 mod caching;
 mod cases;
 mod constants;
+mod debug_builds;
 mod detection;
 mod gpu_suite;
 mod inspecting;
 mod other_toolchains;
 mod pinned;
 mod random_edits;
+mod source_view;
 mod verifying;
 mod warnings;

@@ -16,7 +16,7 @@ use kiln_plan::{InputModule, PlanSettings, TargetRules};
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
 
 const PINNED_VERSION: u64 = 2;
-const PINNED: [(&str, &str); 7] = [
+const PINNED: [(&str, &str); 9] = [
     ("AMD's units", "0c9a7c6dd8c55b62"),
     ("AMD's units, with function units", "477b213b14c81ebf"),
     ("NVIDIA's units", "3647413c4dda89a7"),
@@ -24,9 +24,12 @@ const PINNED: [(&str, &str); 7] = [
     ("LLVM 19's code object, by programs", "c5f6de9417f57178"),
     ("LLVM 19's code object, by library", "226a46566a723d90"),
     ("LLVM 22's code object, by library", "20ca165ac55f0e7b"),
+    ("AMD's units, with debug information", "6b9a504f2a945d80"),
+    ("LLVM 22's code object, with debug information", "e3343fc1c0e34cb4"),
 ];
 
-const MODULES: [&str; 2] = ["kernels.ll", "library.ll"];
+const MODULES: &[&str] = &["kernels.ll", "library.ll"];
+const WITH_DEBUG: &[&str] = &["debug.ll"];
 
 /// They are as LLVM prints them, so no toolchain has a say in the units.
 fn text(module: &str) -> String {
@@ -34,14 +37,19 @@ fn text(module: &str) -> String {
         .unwrap()
 }
 
-fn units(rules: &'static TargetRules, function_units: bool, edit: impl Fn(String) -> String) -> Digest {
-    let input = |name: &str| InputModule {
+fn units(
+    modules: &[&str],
+    rules: &'static TargetRules,
+    function_units: bool,
+    edit: impl Fn(String) -> String,
+) -> Digest {
+    let input = |&name: &&str| InputModule {
         name: name.into(),
         module: Module::index(name, edit(text(name)).as_bytes()).unwrap().into(),
         lazy: false,
     };
     let plan = kiln_plan::plan(
-        &MODULES.map(input),
+        &modules.iter().map(input).collect::<Vec<_>>(),
         PlanSettings { optimises_calls: true, neutral_positions: true, rules, function_units },
     )
     .unwrap();
@@ -78,21 +86,24 @@ fn jobs() -> Digest {
 }
 
 /// Less the linker's own name and version.
-fn code_object(release: u32, method: &str) -> Digest {
+fn code_object(modules: &[&str], release: u32, method: &str) -> Digest {
     let sandbox = sandbox!();
-    for module in MODULES {
+    for &module in modules {
         sandbox.write(module, text(module));
         sandbox.run(&Line::new(llvm_tool(release, "opt")).args([module, "-o", &format!("{module}.o")]));
     }
     let options = ["-m", "elf64_amdgpu", "-shared", "-plugin-opt=mcpu=gfx90a", "-plugin-opt=O3", "-o", "out"];
-    let line =
-        Line::new(llvm_tool(release, "ld.lld")).args(options).args(MODULES.map(|name| format!("{name}.o")));
+    let line = Line::new(llvm_tool(release, "ld.lld"))
+        .args(options)
+        .args(modules.iter().map(|name| format!("{name}.o")));
     assert_eq!(sandbox.link(&line.env("KILN_METHOD", method)).assert_route("split").reason, "");
     let bytes = sandbox.read("out");
     let (file, mut all) = (object::File::parse(&bytes[..]).unwrap(), KeyBuilder::new("pinned"));
-    for section in
-        file.sections().filter(|section| section.address() > 0 || section.kind() == SectionKind::Note)
-    {
+    for section in file.sections().filter(|section| {
+        section.address() > 0
+            || section.kind() == SectionKind::Note
+            || section.name().unwrap().starts_with(".debug")
+    }) {
         all.text(section.name().unwrap()).bytes(section.data().unwrap());
     }
     for symbol in file.symbols() {
@@ -106,13 +117,15 @@ fn the_same_inputs_give_the_same_results_for_as_long_as_the_key_version_stays() 
     let for_nvidia =
         |text: String| text.replace("amdgpu_kernel", "ptx_kernel").replace("\"amdgpu-", "\"nvvm.");
     let found = [
-        units(&kiln_amdgpu::RULES, false, |text| text),
-        units(&kiln_amdgpu::RULES, true, |text| text),
-        units(&kiln_nvptx::RULES, false, for_nvidia),
+        units(MODULES, &kiln_amdgpu::RULES, false, |text| text),
+        units(MODULES, &kiln_amdgpu::RULES, true, |text| text),
+        units(MODULES, &kiln_nvptx::RULES, false, for_nvidia),
         jobs(),
-        code_object(19, "programs"),
-        code_object(19, "library"),
-        code_object(22, "library"),
+        code_object(MODULES, 19, "programs"),
+        code_object(MODULES, 19, "library"),
+        code_object(MODULES, 22, "library"),
+        units(WITH_DEBUG, &kiln_amdgpu::RULES, false, |text| text),
+        code_object(WITH_DEBUG, 22, "library"),
     ];
     let found: Vec<_> =
         PINNED.iter().zip(found).map(|((name, _), digest)| (*name, format!("{digest:.16}"))).collect();

@@ -8,10 +8,13 @@ use std::fmt::Write;
 use fastrand::Rng;
 use kiln_harness::{Compiler, Grid, code_objects, compare, execute, execution_faults, sandbox};
 
+use crate::source_view::assert_same_source;
+
 const FILES: usize = 3;
 const FUNCTIONS: usize = 5;
 const KERNELS: usize = 5;
 const STEPS: usize = 6;
+const STEPS_WITH_LINES: usize = 2;
 const EDITS_IN_A_STEP: usize = 2;
 
 /// Each uses a fact about the whole program, or ends one that another uses.
@@ -30,11 +33,13 @@ const FACTS: [&str; 9] = [
 /// A program is a list of choices, and an edit changes one. Each is something that a key must cover.
 struct Program {
     choices: Vec<usize>,
+    /// Lines that hold no code: each one's file, and the line that it stands before.
+    comments: Vec<(usize, usize)>,
 }
 
 impl Program {
     fn new(rng: &mut Rng) -> Self {
-        Self { choices: (0..200).map(|_| rng.usize(..1000)).collect() }
+        Self { choices: (0..200).map(|_| rng.usize(..1000)).collect(), comments: Vec::new() }
     }
 
     /// The sources in link order, and how many choices they used.
@@ -94,10 +99,18 @@ impl Program {
             writeln!(file, "__global__ __launch_bounds__({bounds}) void {name}{n}(int* out) {{ {body} }}")
                 .unwrap();
         }
+        for &(file, line) in &self.comments {
+            let starts: Vec<_> = files[file].match_indices('\n').map(|(end, _)| end + 1).collect();
+            files[file].insert_str(starts[line % starts.len()], "// A comment.\n");
+        }
         let mut sources: Vec<_> =
             files.into_iter().enumerate().map(|(n, text)| (format!("{n}.hip"), text)).collect();
         sources.rotate_left(choose(FILES));
         (sources, used)
+    }
+
+    fn move_lines(&mut self, rng: &mut Rng) {
+        self.comments.push((rng.usize(..FILES), rng.usize(..1000)));
     }
 
     fn edit(&mut self, rng: &mut Rng) {
@@ -108,11 +121,15 @@ impl Program {
     }
 }
 
+/// With debug information every step moves lines, and every second one does nothing else.
 fn warm_links_equal_cold_links(compiler: &Compiler, seed: u64) {
+    let has_lines = compiler.compile_flags.iter().any(|flag| flag.starts_with("-g"));
+    let only_moves_lines = |step: usize| has_lines && step % 2 == 1;
+    let steps = if has_lines { STEPS_WITH_LINES } else { STEPS };
     let mut rng = Rng::with_seed(seed);
     let (mut program, warm) = (Program::new(&mut rng), sandbox!());
     let (mut compiled, mut reused) = (Vec::new(), 0);
-    for step in 0..=STEPS {
+    for step in 0..=steps {
         println!("seed {seed}, step {step}");
         let (sources, _) = program.sources();
         for (name, text) in sources.iter().filter(|source| !compiled.contains(*source)) {
@@ -123,6 +140,9 @@ fn warm_links_equal_cold_links(compiler: &Compiler, seed: u64) {
         let link = compiler.link(&objects, "app");
         let report = warm.link(&link);
         report.assert_route("split");
+        if only_moves_lines(step) {
+            report.assert_lowered(0);
+        }
         if step > 0 {
             let cold = warm.sibling();
             reused += cold.link(&link).assert_route("split").lowered - report.lowered;
@@ -131,7 +151,13 @@ fn warm_links_equal_cold_links(compiler: &Compiler, seed: u64) {
         warm.run(&compiler.link(&objects, "stock"));
         compare(&warm.path("stock"), &warm.path("app"));
         assert_eq!(execution_faults(&warm.path("stock"), &warm.path("app"), Grid::LOPSIDED), None);
-        (0..EDITS_IN_A_STEP).for_each(|_| program.edit(&mut rng));
+        if has_lines {
+            assert_same_source(&warm.path("stock"), &warm.path("app"));
+            (0..EDITS_IN_A_STEP).for_each(|_| program.move_lines(&mut rng));
+        }
+        if !only_moves_lines(step + 1) {
+            (0..EDITS_IN_A_STEP).for_each(|_| program.edit(&mut rng));
+        }
         compiled = sources;
     }
     assert!(reused > 0, "the cache was never used");
@@ -163,18 +189,32 @@ fn an_edit_that_ends_a_fact_lowers_the_units_that_used_it() {
     }
 }
 
-fn try_seeds(version: u32) {
+fn try_seeds(version: u32, flags: &[&str]) {
     let count: u64 = env::var("EDIT_SEEDS").map_or(1, |count| count.parse().unwrap());
-    (0..count)
-        .for_each(|n| warm_links_equal_cold_links(&Compiler::hip(version), 1000 * u64::from(version) + n));
+    (0..count).for_each(|n| {
+        warm_links_equal_cold_links(
+            &Compiler::hip(version).compile_flags(flags),
+            1000 * u64::from(version) + n,
+        )
+    });
 }
 
 #[test]
 fn on_llvm_19() {
-    try_seeds(19);
+    try_seeds(19, &[]);
 }
 
 #[test]
 fn on_llvm_22() {
-    try_seeds(22);
+    try_seeds(22, &[]);
+}
+
+#[test]
+fn with_debug_information() {
+    try_seeds(19, &["-g"]);
+}
+
+#[test]
+fn with_line_tables() {
+    try_seeds(22, &["-gline-tables-only"]);
 }

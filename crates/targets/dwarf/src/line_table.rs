@@ -231,12 +231,13 @@ impl<'a> LineTable<'a> {
     }
 
     fn write_files(&self, files: &Files<'a>, out: &mut Vec<u8>, strings: &mut Strings<'a>) {
-        let mut directories: IndexSet<Cow<'a, [u8]>, RandomState> = [self.base.into()].into_iter().collect();
-        let mut directory =
-            |file: &File<'a>| file.directory_from(self.base).map_or(0, |own| directories.insert_full(own).0);
+        let mut directories: IndexSet<Cow<'a, [u8]>, RandomState> = IndexSet::default();
+        let mut directory = |file: &File<'a>| {
+            file.directory_from(self.base).map_or(0, |own| directories.insert_full(own).0 + 1)
+        };
         let files: Vec<_> = files.listed.iter().map(|file| (file, directory(file) as u64)).collect();
         if self.version < 5 {
-            directories.iter().skip(1).for_each(|directory| out.string(directory));
+            directories.iter().for_each(|directory| out.string(directory));
             out.push(0);
             for (file, directory) in files {
                 out.string(file.name);
@@ -254,7 +255,8 @@ impl<'a> LineTable<'a> {
             out.unsigned(rows as u64);
         };
         let mut columns = vec![(gimli::DW_LNCT_path, gimli::DW_FORM_line_strp)];
-        describe(out, &columns, directories.len());
+        describe(out, &columns, 1 + directories.len());
+        out.offset(strings.add(self.base));
         directories.into_iter().for_each(|directory| out.offset(strings.add(directory)));
 
         let has_checksums = files.iter().all(|(file, _)| file.checksum.is_some());
