@@ -212,6 +212,17 @@ fn debug_information_that_the_join_does_not_know_is_lowered_with_its_true_lines(
 }
 
 #[test]
+fn openmp_has_its_true_lines_in_its_code_and_its_debug_information() {
+    let (sandbox, openmp) = (sandbox!(), Compiler::openmp("gfx90a").compile_flags(&["-g"]));
+    let region = "#pragma omp target teams distribute parallel for is_device_ptr(p)\nfor (int i = 0; i < n; i++) p[i] += i;\n";
+    sandbox
+        .write("a.cpp", format!("\n\n\nvoid run(int* p, int n) {{\n{region}\n{region}}}\nint main() {{}}"));
+    sandbox.compile(&openmp, &["a.cpp"]);
+    link(&sandbox, &openmp, &["a.o"]).assert_lowered(3);
+    assert_same_code_and_source(&sandbox);
+}
+
+#[test]
 fn a_compile_that_is_cut_has_the_true_lines() {
     let (mut sandbox, hip) = (sandbox!(), Compiler::hip(22).compile_flags(&["-g", "-cuid=a"]));
     sandbox.set_env("KILN_COMPILES", "1");

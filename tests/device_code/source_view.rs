@@ -121,13 +121,16 @@ pub fn assert_same_source(stock: &Path, ours: &Path) -> BTreeSet<String> {
     for ((wanted, found), address) in wanted.iter().zip(&found).zip(in_ours) {
         assert!(wanted == found, "{address:#x} is at\n{found}\nand in the stock link at\n{wanted}");
     }
-    for list in [SourceView::declarations, SourceView::files] {
-        let (wanted, found) = (list(&stock), list(&ours));
-        let strange: Vec<_> = found.difference(&wanted).collect();
-        assert!(
-            strange.is_empty() && found.is_empty() == wanted.is_empty(),
-            "the stock link has no {strange:#?}"
-        );
+    let (wanted, found) = (stock.declarations(), ours.declarations());
+    let strange: Vec<_> = found.difference(&wanted).collect();
+    assert!(
+        strange.is_empty() && found.is_empty() == wanted.is_empty(),
+        "the stock link has no {strange:#?}"
+    );
+    // A table has no checksums if one of its files lacks one, and ours may not list that file.
+    let wanted = stock.files();
+    for file in ours.files() {
+        assert!(wanted.iter().any(|known| file.starts_with(known)), "the stock link has no {file}");
     }
     compared
 }

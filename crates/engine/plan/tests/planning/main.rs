@@ -6,6 +6,7 @@ mod escape;
 mod facts;
 mod fixture;
 mod placement;
+mod positions;
 mod refusals;
 mod resolution;
 mod rules;
