@@ -132,8 +132,8 @@ mod tests {
     #[test]
     fn only_the_line_of_a_diagnostics_place_is_restored() {
         let positions = Positions { lines: vec![40, 700], texts: Vec::new() };
-        let neutral = "ld.lld: warning: a:1/b.hip:2:1: 1:2: x\n<unknown>:0:0: y\nsize (2) exceeds: 1\n";
+        let neutral = "ld.lld: warning: a:1/b.c:2:1: 1:2: x\n<unknown>:0:0: y\nsize (2) exceeds: 1\n";
         let restored = positions.in_diagnostics(neutral.as_bytes());
-        assert_eq!(str::from_utf8(&restored).unwrap(), neutral.replace("hip:2:", "hip:700:"));
+        assert_eq!(str::from_utf8(&restored).unwrap(), neutral.replace("c:2:", "c:700:"));
     }
 }
