@@ -169,6 +169,20 @@ fn a_type_that_many_kernels_share_is_described_once() {
     assert!(ours.size() * 2 <= stock.size() * 3, "{} bytes, against {}", ours.size(), stock.size());
 }
 
+/// A file that `#line` names has no checksum, and then nor has any other in its unit's table.
+#[test]
+fn a_file_is_listed_once_though_only_one_unit_has_its_checksum() {
+    let (sandbox, hip) = (sandbox!(), Compiler::hip(22).compile_flags(&["-g"]));
+    sandbox.write("types.h", "struct First { int value; };\nstruct Second { int value; };");
+    let kernel = |name: &str| format!("__global__ void set({name}* p) {{ p->value = 1; }}\n");
+    let (first, second) = (kernel("First"), kernel("Second"));
+    sandbox
+        .write("a.hip", format!("#include \"types.h\"\n{first}#line 7 \"made.h\"\n{second}int main() {{}}"));
+    sandbox.compile(&hip, &["a.hip"]);
+    link(&sandbox, &hip, &["a.o"]).assert_lowered(3);
+    assert_same_code_and_source(&sandbox);
+}
+
 #[test]
 fn a_warning_from_the_cache_has_the_line_where_its_loop_now_stands() {
     let (sandbox, hip) = (sandbox!(), Compiler::hip(22).compile_flags(&["-g", "-w"]));

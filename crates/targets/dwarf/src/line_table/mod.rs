@@ -45,7 +45,7 @@ impl<'a> Origin<'_, 'a> {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy)]
 pub struct File<'a> {
     /// Where its unit was compiled.
     base: &'a [u8],
@@ -59,12 +59,13 @@ pub struct File<'a> {
 impl<'a> File<'a> {
     /// Its directory, as a unit that was compiled in `base` must name it.
     pub fn directory_from(&self, base: &[u8]) -> Option<Cow<'a, [u8]>> {
-        match self.directory {
-            Some(directory) if directory.starts_with(b"/") => Some(directory.into()),
-            directory if self.base == base || self.base.is_empty() => directory.map(Cow::from),
-            Some(directory) => Some([self.base, directory].join(&b'/').into()),
-            None => Some(self.base.into()),
-        }
+        let directory: Cow<'a, [u8]> = match self.directory {
+            directory if self.base == base || self.base.is_empty() => return directory.map(Cow::from),
+            Some(directory) if directory.starts_with(b"/") => directory.into(),
+            Some(directory) => [self.base, directory].join(&b'/').into(),
+            None => self.base.into(),
+        };
+        (*directory != *base).then_some(directory)
     }
 }
 

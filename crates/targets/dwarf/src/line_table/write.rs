@@ -4,28 +4,41 @@ use std::borrow::Cow;
 
 use foldhash::fast::RandomState;
 use gimli::LineEncoding;
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use super::{FIRST_SPECIAL, File, LineTable, OPERAND_COUNTS, Step, first_number};
 use crate::encode::{Encode, Strings};
 use crate::sections::Section;
 
+/// A directory, as [`File::directory_from`] gives it, and a name.
+type Path<'a> = (Option<Cow<'a, [u8]>>, &'a [u8]);
+
 /// The files of a table that is yet to be written.
 pub struct Files<'a> {
-    listed: IndexSet<File<'a>, RandomState>,
+    base: &'a [u8],
+    listed: IndexMap<Path<'a>, File<'a>, RandomState>,
     first_number: u64,
 }
 
 impl<'a> Files<'a> {
     pub fn number(&mut self, file: File<'a>) -> u64 {
-        self.listed.insert_full(file).0 as u64 + self.first_number
+        let entry = self.listed.entry((file.directory_from(self.base), file.name));
+        let index = entry.index();
+        // One unit's table may have a checksum where another's has none.
+        let listed = entry.or_insert(file);
+        listed.checksum = listed.checksum.or(file.checksum);
+        index as u64 + self.first_number
     }
 }
 
 impl<'a> LineTable<'a> {
     pub fn new_files(&self) -> Files<'a> {
-        let own = self.files.first().filter(|_| self.version >= 5);
-        Files { listed: own.into_iter().copied().collect(), first_number: first_number(self.version) }
+        let mut files =
+            Files { base: self.base, listed: IndexMap::default(), first_number: first_number(self.version) };
+        if let Some(&own) = self.files.first().filter(|_| self.version >= 5) {
+            files.number(own);
+        }
+        files
     }
 
     /// Appends a table like this one, with these files and any that its rows name.
@@ -56,7 +69,7 @@ impl<'a> LineTable<'a> {
         let mut directory = |file: &File<'a>| {
             file.directory_from(self.base).map_or(0, |own| directories.insert_full(own).0 + 1)
         };
-        let files: Vec<_> = files.listed.iter().map(|file| (file, directory(file) as u64)).collect();
+        let files: Vec<_> = files.listed.values().map(|file| (file, directory(file) as u64)).collect();
         if self.version < 5 {
             directories.iter().for_each(|directory| out.string(directory));
             out.push(0);
