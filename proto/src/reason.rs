@@ -10,7 +10,8 @@ const LONGEST_REASON: usize = 300;
 /// Of those that are told apart by their text.
 const MOST_REASONS: usize = 200;
 
-const GIVEN_UP: [(GivenUp, v1::GivenUp); 5] = [
+const GIVEN_UP: [(GivenUp, v1::GivenUp); 6] = [
+    (GivenUp::NeutralPositions, v1::GivenUp::NeutralPositions),
     (GivenUp::FunctionUnits, v1::GivenUp::FunctionUnits),
     (GivenUp::Library, v1::GivenUp::Library),
     (GivenUp::Split, v1::GivenUp::Split),

@@ -217,9 +217,11 @@ fn debug_information_that_the_join_does_not_know_is_lowered_with_its_true_lines(
                 "\n".repeat(blank_lines) + "__global__ void one(int* p) { *p = 1; } int main() {}",
             );
             sandbox.compile(&hip, &["a.hip"]);
-            link(&sandbox, &hip, &["a.o"])
+            sandbox.run(&hip.link(&["a.o"], "stock"));
+            sandbox.link(&hip.link(&["a.o"], "app"))
         });
-        moved.assert_lowered(1);
+        let is_explained = moved.assert_route("split").assert_lowered(1).reason.contains("their true lines");
+        assert_eq!(is_explained, section == "--debug-aranges", "{}", moved.reason);
         assert_same_code_and_source(&sandbox);
         assert!(SourceView::of(&sandbox.path("app")).dump(&[section]).contains("0x0"));
     }

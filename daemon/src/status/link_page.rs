@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use kiln_connection::LinkRecord;
 use kiln_link::{Cause, TargetId, TargetReport, Timing};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use kiln_digest::Digest;
-use kiln_ir::{Kind, Linkage, Module, Node, NodeKind, Template};
+use kiln_ir::{Kind, Linkage, Module, Node, NodeKind, Reference, Template};
 use kiln_names::{lasting_names, marks_compile};
 use kiln_plan::{Ingredient, Plan};
 use serde::{Deserialize, Serialize};
@@ -64,7 +64,7 @@ impl FileMarks {
         Self {
             flags: compile_flags::of(module),
             command: mark.map(|global| of_text(&global.name)),
-            rest: debug_information(module.nodes.iter()),
+            rest: debug_information(module, module.nodes.iter()),
         }
     }
 }
@@ -96,8 +96,9 @@ pub fn definitions(plan: &Plan) -> Vec<Definition<'_>> {
         };
         let locations = plan.ingredients_of(ingredient).filter(|&used| is_location(plan, used));
         let locations = locations.map(|location| code(plan, location, &identities, LITERAL_DEPTH));
-        let places =
-            mix(locations.chain([debug_information(described.nodes().map(|node| module.node(node)))]));
+        let places = mix(
+            locations.chain([debug_information(module, described.nodes().map(|node| module.node(node)))])
+        );
         let [code, heading, places] = [code(plan, ingredient, &identities, LITERAL_DEPTH), heading, places]
             .map(|mark| (mark >> 32) as u32);
         Some((identities[&ingredient.number], Marks { code, heading, places }))
@@ -130,9 +131,17 @@ fn code(plan: &Plan, user: Ingredient<'_>, identities: &HashMap<u32, u64>, depth
     mix(used.chain([of_templates(user.global.contents())]))
 }
 
-fn debug_information<'a>(nodes: impl Iterator<Item = &'a Node>) -> u64 {
+/// A template's digest leaves out lines and checksums, which some units have in their keys.
+fn debug_information<'a>(module: &Module, nodes: impl Iterator<Item = &'a Node>) -> u64 {
+    let position = |reference: &Reference| match *reference {
+        Reference::Line(line) => Some(line.into()),
+        Reference::Checksum(digits) => Some(short(Digest::of(module.text(digits)))),
+        _ => None,
+    };
     let nodes = nodes.filter(|node| matches!(node.kind, NodeKind::Debug | NodeKind::CompileUnit));
-    of_templates(nodes.map(|node| &node.template))
+    mix(nodes.flat_map(|Node { template, .. }| {
+        template.references().iter().filter_map(position).chain([short(template.digest())])
+    }))
 }
 
 fn of_templates<'a>(templates: impl IntoIterator<Item = &'a Template>) -> u64 {

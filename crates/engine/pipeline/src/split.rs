@@ -32,7 +32,7 @@ pub async fn link(
     loop {
         let reason = match attempt(linking, backend, &inputs, recipe, &mut way).await {
             Err(SplitError::NeedsTruePositions(reason)) if way.neutral_positions => {
-                tracing::warn!(%reason, "lowering again, with true positions");
+                detours.push(GivenUp::NeutralPositions, reason);
                 way.neutral_positions = false;
                 continue;
             }

@@ -10,6 +10,8 @@ use crate::Reason;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum GivenUp {
+    /// The units' keys hold their lines, so an edit that moves them lowers more.
+    NeutralPositions,
     FunctionUnits,
     /// The toolchain's programs did the work of its libLLVM.
     Library,
@@ -62,6 +64,9 @@ impl Detours {
         let describe = |Detour { given_up, reason }: &Detour| {
             let reason = reason.describe(spell);
             match given_up {
+                GivenUp::NeutralPositions => {
+                    format!("the units were lowered again with their true lines: {reason}")
+                }
                 GivenUp::FunctionUnits => format!("function units were given up: {reason}"),
                 GivenUp::Library => format!("libLLVM was given up for the programs: {reason}"),
                 GivenUp::Cache => format!("{reason}, so the stock linker ran here, uncached"),
