@@ -65,3 +65,14 @@ fn sections_and_tables_mean_what_their_variables_do() {
     assert_ne!(file.daemon_digest(), load("", "", &[]).unwrap().daemon_digest());
     assert!(load("[remote]\nuri = 'x'", "", &[]).unwrap_err().to_string().contains("`remote.uri`"));
 }
+
+#[test]
+fn a_command_is_read_as_it_is_typed_or_pasted() {
+    for text in [r#"'srun -J "a b"'"#, "'srun\u{a0}-J \"a b\"'", "['srun', '-J', 'a b']"] {
+        assert_eq!(
+            load(&format!("burst = {text}"), "", &[]).unwrap().burst.unwrap().0,
+            ["srun", "-J", "a b"]
+        );
+    }
+    assert!(load("", "burst = 'srun'", &[]).unwrap_err().to_string().contains("a project can't set `burst`"));
+}

@@ -196,7 +196,8 @@ fn pairs(text: &str) -> Option<Pairs> {
 fn words(text: &str) -> Option<Words> {
     let words: Vec<String> = match text.starts_with('[') {
         true => text.parse::<toml::Value>().ok()?.try_into().ok()?,
-        false => shell_words::split(text).ok()?,
+        // A command that is copied from a web page has no-break spaces.
+        false => shell_words::split(&text.replace('\u{a0}', " ")).ok()?,
     };
     (!words.is_empty()).then_some(Words(words))
 }
