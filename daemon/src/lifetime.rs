@@ -65,7 +65,7 @@ impl Claim {
     /// Programs that were written for release 0.1 look for the socket in `KILN_DIR`.
     pub fn show_released_clients(&self, config: &Config, on_demand: bool) {
         let Ok(released) = RunFolder::open(&released_run_folder(config)) else { return };
-        if !released.is_taken() && !(on_demand && released.is_listening()) {
+        if !(released.is_taken() || on_demand && released.is_listening()) {
             fs::remove_file(released.socket()).ok();
             std::os::unix::fs::symlink(self.folder.socket_path(), released.socket()).ok();
         }

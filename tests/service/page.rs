@@ -74,7 +74,8 @@ fn a_running_link_shows_its_progress_and_a_cancelled_one_is_marked(day: &mut Day
     let [done, units] = ["it.value", "it.max"].map(|figure| day.browser.each("progress", figure)[0].take());
     assert!(done == 1 && units.as_u64() >= Some(3), "{done} of {units}");
 
-    send(link.id(), Signal::INT);
+    // A runner may have started the tests with SIGINT ignored.
+    send(link.id(), Signal::TERM);
     link.wait().unwrap();
     day.wait_for_newest(&["cancelled", "/given-up", &format!("1 of {units} units done")]);
     day.gate.wait_for(0);
