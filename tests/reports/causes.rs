@@ -120,12 +120,14 @@ fn a_new_caller_is_named_for_what_it_shares() {
 /// AMD's keys don't hold their lines, but do hold their columns.
 #[test]
 fn lines_that_moved_are_not_blamed_for_what_an_edit_did() {
-    let source = "__device__ int twice(int, int);\n__global__ void reads(int* p) { *p = twice(*p, 2); } int main() {}";
+    let source =
+        "__device__ int twice(int, int);\n__global__ void reads(int* p) { *p = twice(*p, 2); } int main() {}";
     let shared = "__device__ __attribute__((noinline)) int twice(int x, int n) { return x * n; }";
     let project =
         Project::new(Compiler::hip(19).compile_flags(&["-g"]), &[("a.hip", source), ("b.hip", shared)]);
     project.link();
-    project.save("a.hip", &source.replace('\n', "\n__global__ void other(int* p) { *p = twice(*p, p[1]); }\n"));
+    project
+        .save("a.hip", &source.replace('\n', "\n__global__ void other(int* p) { *p = twice(*p, p[1]); }\n"));
     assert_eq!(project.causes()[0], "`other(int*)` in a.o changed, and shares code or data with it");
     project.save("a.hip", &source.replace("{ *p", "{  *p"));
     assert_eq!(project.causes(), ["only debug information in a.o changed, such as line numbers"]);

@@ -64,8 +64,9 @@ impl<'a> Changes<'a> {
         Self { plan, before, now, changed, reaches, used_by }
     }
 
-    /// `is_known` says whether the last link had a unit of this name.
-    pub fn cause(&self, unit: UnitId, is_known: bool) -> Cause {
+    /// `is_known` says whether the last link had a unit of this name, and `is_described_alike` whether its
+    /// key has the same of its debug information as then, however the lines have moved.
+    pub fn cause(&self, unit: UnitId, is_known: bool, is_described_alike: bool) -> Cause {
         let own: Vec<_> = self.plan.ingredients(unit).collect();
         let mut seen = HashSet::default();
         let files: Vec<&str> =
@@ -92,7 +93,7 @@ impl<'a> Changes<'a> {
                 _ => Cause::SymbolChanged { symbol, file },
             };
         }
-        if let Some((moved, _)) = surest {
+        if let Some((moved, _)) = surest.filter(|_| !is_described_alike) {
             return Cause::DebugInformationChanged { file: moved.input.name.clone() };
         }
         // Another file's flags can change what all units share, such as the module's flags.
@@ -103,8 +104,8 @@ impl<'a> Changes<'a> {
             return Cause::NeighbourChanged { symbol, file };
         }
         match files.into_iter().find(|file| self.marks(file).is_some_and(|(old, new)| old.rest != new.rest)) {
-            Some(file) => Cause::DebugInformationChanged { file: file.into() },
-            None => Cause::SurroundingsChanged,
+            Some(file) if !is_described_alike => Cause::DebugInformationChanged { file: file.into() },
+            _ => Cause::SurroundingsChanged,
         }
     }
 

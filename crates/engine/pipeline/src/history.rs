@@ -2,7 +2,7 @@
 //! again, and to guess how long it will take.
 
 use std::cell::LazyCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -24,6 +24,8 @@ pub struct History {
     /// Each unit's last job, and how long the unit took. Names and jobs are short digests.
     units: BTreeMap<u64, (u64, Duration)>,
     program: Snapshot,
+    /// Each [`Done::sketch`].
+    sketches: BTreeSet<u64>,
 }
 
 /// What became of a unit.
@@ -34,6 +36,8 @@ pub struct Done {
     pub duration: Duration,
     /// Whether it was lowered.
     pub ran: bool,
+    /// Of its debug information, if that has neutral positions.
+    pub sketch: Option<u64>,
 }
 
 /// A compile has two plans, and each has a history.
@@ -92,11 +96,18 @@ fn options(link: &DeviceLink) -> Vec<String> {
 impl History {
     fn new<'a>(
         link: &DeviceLink,
-        units: impl Iterator<Item = (&'a str, &'a Done)>,
+        units: impl Iterator<Item = (&'a str, &'a Done)> + Clone,
         program: Snapshot,
     ) -> Self {
+        let sketches = units.clone().filter_map(|(_, done)| done.sketch).collect();
         let units = units.map(|(name, done)| (of_text(name), (short(done.job), done.duration)));
-        Self { toolchain: Some(link.toolchain.id()), options: options(link), units: units.collect(), program }
+        Self {
+            toolchain: Some(link.toolchain.id()),
+            options: options(link),
+            units: units.collect(),
+            program,
+            sketches,
+        }
     }
 
     pub async fn load(linking: &Linking<'_>, round: Round) -> Self {
@@ -123,7 +134,9 @@ impl History {
             let changes = LazyCell::new(|| Changes::new(plan, &definitions, &self.program, &next.program));
             let cause = |unit: usize| {
                 let is_known = self.duration(&plan.units[unit].name).is_some();
-                self.outer_cause(&next, units[unit].job).unwrap_or_else(|| changes.cause(unit, is_known))
+                let is_described_alike = units[unit].sketch.is_some_and(|own| self.sketches.contains(&own));
+                self.outer_cause(&next, units[unit].job)
+                    .unwrap_or_else(|| changes.cause(unit, is_known, is_described_alike))
             };
             (0..units.len()).map(|unit| units[unit].ran.then(|| cause(unit))).collect()
         };

@@ -180,8 +180,12 @@ impl<'a> Units<'a> {
             .zip(&*self.sources)
             .map(|(own, source)| own.last_job.unwrap_or(source.fingerprint))
             .collect();
-        let done = accounts.iter().zip(&jobs);
-        let done = done.map(|(own, &job)| Done { job, duration: own.duration, ran: own.timing.is_some() });
+        let done = accounts.iter().zip(&jobs).zip(&*self.sources).map(|((own, &job), source)| Done {
+            job,
+            duration: own.duration,
+            ran: own.timing.is_some(),
+            sketch: source.positions.as_ref().map(|all| all.sketch),
+        });
         let (history, causes) = self.previous.after_split(link, plan, &done.collect::<Vec<_>>());
         history.store(self.linking, self.round).await;
 

@@ -62,7 +62,7 @@ pub async fn link(
     }
 
     let ran = matches!(success.source, Source::Ran(_));
-    let done = Done { job: job.key(), duration: success.duration, ran };
+    let done = Done { job: job.key(), duration: success.duration, ran, sketch: None };
     let (history, cause) = previous.after_whole(link, NAME, done);
     history.store(linking, Round::Link).await;
     let time_saved = if ran { Duration::ZERO } else { success.duration };

@@ -5,10 +5,11 @@
 //! in their order, and [`Positions`] holds the true ones for the join. Strings are numbered as they come.
 
 use std::borrow::Cow;
+use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use foldhash::fast::RandomState;
+use foldhash::fast::{FixedState, FoldHasher, RandomState};
 use indexmap::IndexSet;
 use kiln_digest::Digest;
 use kiln_ir::{Module, Node, NodeId, Reference, TextId};
@@ -22,6 +23,8 @@ pub const NEUTRAL_TEXT_PREFIX: &str = "kiln text ";
 pub struct Positions {
     lines: Vec<u32>,
     texts: Vec<Arc<[u8]>>,
+    /// A short hash of the debug information as the unit has it, so that reports can tell whether that changed.
+    pub sketch: u64,
 }
 
 impl Positions {
@@ -70,6 +73,7 @@ pub struct Neutraliser<'a> {
     /// Each line with its file's group, in order.
     lines: Vec<(usize, u32)>,
     texts: IndexSet<&'a Arc<[u8]>, RandomState>,
+    sketch: FoldHasher<'static>,
 }
 
 fn file_of(module: &Module, node: &Node) -> Option<Digest> {
@@ -82,10 +86,12 @@ impl<'a> Neutraliser<'a> {
     pub fn new(nodes: impl Iterator<Item = (&'a Module, &'a Node)>) -> Option<Self> {
         let mut files: IndexSet<Option<Digest>, RandomState> = IndexSet::default();
         let (mut lines, mut neighbours) = (Vec::new(), Vec::new());
+        let mut sketch = FixedState::default().build_hasher();
         for (module, node) in nodes.filter(|(_, node)| node.is_placed) {
             if node.place.is_unknown {
                 return None;
             }
+            sketch.write(node.template.digest().as_bytes());
             let file = files.insert_full(file_of(module, node)).0;
             lines.extend(node.template.references().iter().filter_map(|reference| match *reference {
                 Reference::Line(line) => Some((file, line)),
@@ -102,13 +108,20 @@ impl<'a> Neutraliser<'a> {
         lines.iter_mut().for_each(|(file, _)| *file = groups[*file]);
         lines.sort_unstable();
         lines.dedup();
-        Some(Self { groups: files.into_iter().zip(groups).collect(), lines, texts: IndexSet::default() })
+        Some(Self {
+            groups: files.into_iter().zip(groups).collect(),
+            lines,
+            texts: IndexSet::default(),
+            sketch,
+        })
     }
 
     /// `line` is one of `node`'s.
-    pub fn line(&self, module: &Module, node: &Node, line: u32) -> usize {
+    pub fn line(&mut self, module: &Module, node: &Node, line: u32) -> usize {
         let wanted = (self.groups[&file_of(module, node)], line);
-        self.lines.partition_point(|&other| other < wanted) + 1
+        let neutral = self.lines.partition_point(|&other| other < wanted) + 1;
+        self.sketch.write_usize(neutral);
+        neutral
     }
 
     pub fn text(&mut self, module: &'a Module, text: TextId) -> String {
@@ -121,7 +134,7 @@ impl<'a> Neutraliser<'a> {
 
     pub fn finish(self) -> Positions {
         let lines = self.lines.into_iter().map(|(_, line)| line).collect();
-        Positions { lines, texts: self.texts.into_iter().cloned().collect() }
+        Positions { lines, texts: self.texts.into_iter().cloned().collect(), sketch: self.sketch.finish() }
     }
 }
 
@@ -131,7 +144,7 @@ mod tests {
 
     #[test]
     fn only_the_line_of_a_diagnostics_place_is_restored() {
-        let positions = Positions { lines: vec![40, 700], texts: Vec::new() };
+        let positions = Positions { lines: vec![40, 700], ..Positions::default() };
         let neutral = "ld.lld: warning: a:1/b.c:2:1: 1:2: x\n<unknown>:0:0: y\nsize (2) exceeds: 1\n";
         let restored = positions.in_diagnostics(neutral.as_bytes());
         assert_eq!(str::from_utf8(&restored).unwrap(), neutral.replace("c:2:", "c:700:"));
