@@ -31,6 +31,19 @@ fn a_first_link_has_no_hits_and_saves_nothing() {
     );
 }
 
+/// The table of names in `a.o` shows only at the join, which has `b.o` lowered again with its true lines.
+#[test]
+fn a_unit_that_was_lowered_before_the_link_changed_its_plan_is_not_reused() {
+    let other = "__global__ void other(int* p) { *p = 1; }";
+    let source = "__global__ void first(int* p) { *p *= 3; } int main() {}";
+    let project =
+        Project::new(Compiler::hip(19).compile_flags(&["-g"]), &[("a.hip", source), ("b.hip", other)]);
+    project.compile_with("a.hip", &["-gpubnames"]);
+    let cold = project.link();
+    assert!(cold.reason.contains("their true lines"), "{}", cold.reason);
+    assert_eq!((cold.lowered, cold.reused), (3, 0));
+}
+
 #[test]
 fn explain_has_what_the_users_last_link_waited_for() {
     let project = Project::hip(TWINS);

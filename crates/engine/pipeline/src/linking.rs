@@ -4,9 +4,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use foldhash::HashSet;
+use foldhash::HashMap;
 use kiln_digest::Digest;
-use kiln_job::{Cache, ExecuteError, Executor, Job, Outcome, Request, Source, Success, Tool};
+use kiln_job::{Cache, ExecuteError, Executor, Job, Outcome, Request, Run, Source, Success, Tool};
 use kiln_link::{DeviceLink, Progress, Timing};
 use kiln_reason::Reason;
 use tokio::sync::watch;
@@ -29,7 +29,7 @@ pub struct Linking<'a> {
     /// The keys of the jobs whose results went into the link.
     parts: Mutex<Vec<Digest>>,
     /// Of those, the ones that were not in the cache.
-    ran: Mutex<HashSet<Digest>>,
+    ran: Mutex<HashMap<Digest, Run>>,
 }
 
 impl<'a> Linking<'a> {
@@ -83,13 +83,13 @@ impl<'a> Linking<'a> {
         self.add_part(key);
         let request = Request { job: job.clone(), label: label.to_owned(), estimate, client: self.client };
         let outcome = self.executor.execute(request).await?;
-        if matches!(outcome, Outcome::Success(Success { source: Source::Ran(_), .. })) {
-            self.jobs_run().insert(key);
+        if let Outcome::Success(Success { source: Source::Ran(run), .. }) = &outcome {
+            self.jobs_run().insert(key, run.clone());
         }
         Ok(outcome)
     }
 
-    pub(crate) fn jobs_run(&self) -> MutexGuard<'_, HashSet<Digest>> {
+    pub(crate) fn jobs_run(&self) -> MutexGuard<'_, HashMap<Digest, Run>> {
         self.ran.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
+use foldhash::HashMap;
 use futures::TryStreamExt;
 use futures::stream::FuturesUnordered;
 use kiln_digest::{Digest, KeyBuilder};
-use kiln_job::{Content, Job, Source, Success};
+use kiln_job::{Content, Job, Run, Source, Success};
 use kiln_link::{Progress, Route, TargetReport, Timing, UnitReport};
 use kiln_plan::{Plan, UnitId, UnitSource};
 use kiln_reason::{Detours, Reason};
@@ -31,6 +32,8 @@ pub struct Units<'a> {
     round: Round,
     previous: History,
     accounts: Mutex<Vec<Account>>,
+    /// The jobs that this link ran for a plan that it gave up. The first unit to use one was lowered, not reused.
+    unclaimed: Mutex<HashMap<Digest, Run>>,
 }
 
 #[derive(Clone, Default)]
@@ -58,7 +61,16 @@ impl<'a> Units<'a> {
         let (planned, previous) = tokio::join!(planned, History::load(linking, round));
         let (plan, sources) = planned?.map_err(SplitError::Unsplittable)?;
         let accounts = Mutex::new(vec![Account::default(); sources.len()]);
-        Ok(Self { linking, plan: Arc::new(plan), sources: sources.into(), round, previous, accounts })
+        let unclaimed = Mutex::new(linking.jobs_run().clone());
+        Ok(Self {
+            linking,
+            plan: Arc::new(plan),
+            sources: sources.into(),
+            round,
+            previous,
+            accounts,
+            unclaimed,
+        })
     }
 
     fn accounts(&self) -> MutexGuard<'_, Vec<Account>> {
@@ -101,13 +113,16 @@ impl<'a> Units<'a> {
             let diagnostics = &mut failed.failure.diagnostics;
             *diagnostics = self.restored(unit, diagnostics);
         }
-        let success = result?;
+        let (mut success, key) = (result?, job.key());
+        if let Some(run) = self.unclaimed.lock().unwrap_or_else(PoisonError::into_inner).remove(&key) {
+            success.source = Source::Ran(run);
+        }
         if self.linking.link.command.is_compile() {
             self.linking.require_silence(&self.restored(unit, &success.diagnostics))?;
         }
         let account = &mut self.accounts()[unit];
         account.duration += success.duration;
-        account.last_job = Some(job.key());
+        account.last_job = Some(key);
         if matches!(success.source, Source::Ran(_)) {
             account.timing.get_or_insert_with(|| self.linking.timing(name, &success));
         }
@@ -201,7 +216,8 @@ impl<'a> Units<'a> {
                 after: account.after.clone(),
             });
         }
-        let reuse = twins::discount(&mut unit_reports, &jobs, self.linking.jobs_run().clone());
+        let reuse =
+            twins::discount(&mut unit_reports, &jobs, self.linking.jobs_run().keys().copied().collect());
 
         let reused = || unit_reports.iter().filter(|unit| unit.cause.is_none());
         TargetReport {
