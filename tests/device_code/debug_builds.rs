@@ -126,6 +126,21 @@ fn an_edit_lowers_what_it_would_without_debug_information() {
 }
 
 #[test]
+fn an_unoptimised_kernel_may_build_an_object_whose_methods_another_calls() {
+    let (sandbox, hip) = (sandbox!(), Compiler::hip(22).flags(&["-O0", "-g"]));
+    let source = "struct Shape { __device__ virtual int area() { return 4; } };
+        __global__ void builds(long* p) { Shape shape; *p = *(long*)&shape; }
+        __global__ void calls(Shape* shape, int* p) { *p = shape->area(); }
+        __global__ void edited(int* p) { *p = 1; } int main() {}";
+    for (value, lowered) in [("= 1", 3), ("= 2", 1)] {
+        sandbox.write("a.hip", source.replace("= 1", value));
+        sandbox.compile(&hip, &["a.hip"]);
+        link(&sandbox, &hip, &["a.o"]).assert_lowered(lowered);
+    }
+    assert_same_code_and_source(&sandbox);
+}
+
+#[test]
 fn a_file_that_gets_debug_information_leaves_the_others_cached() {
     let (sandbox, hip) = (sandbox!(), Compiler::hip(22));
     sandbox

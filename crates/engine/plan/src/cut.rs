@@ -10,7 +10,7 @@ use crate::escape::Facts;
 use crate::groups::Groups;
 use crate::metadata::Metadata;
 use crate::order::Cycles;
-use crate::program::{PerSymbol, Program, SymbolId};
+use crate::program::{PerSymbol, Program, SymbolId, Usage};
 use crate::unit::{Form, Members};
 use crate::variables::Placement;
 use crate::{FunctionUnit, Plan, PlanSettings, Unit, UnitId, UnitKind, callers, functions, lds, names};
@@ -64,8 +64,13 @@ impl Plan {
         // Escaping functions with no unit of their own must be beside all that may call them.
         let escaping =
             functions.iter().copied().find(|&id| facts.is_escaping_function(program, id) && !is_unit(id));
-        let is_bound =
-            |id: SymbolId| facts.of[id].calls_printf || (escaping.is_some() && facts.of[id].calls_indirectly);
+        let unoptimised =
+            if escaping.is_some() { self.unoptimised_holders(&functions) } else { Default::default() };
+        let is_bound = |id: SymbolId| {
+            facts.of[id].calls_printf
+                || (escaping.is_some() && facts.of[id].calls_indirectly)
+                || unoptimised.contains(&id)
+        };
         let printf = program.rules.numbered_printf.map(|printf| printf.function);
         let binder = escaping.map(|id| program.name(id)).or(printf);
 
@@ -111,6 +116,26 @@ impl Plan {
         self.complete(&mut units);
         self.units = units;
         self.house_variables()
+    }
+
+    /// The kernels that were compiled at `-O0` and can come by an escaping function's address. Any call gives such
+    /// a kernel a dynamic stack, so the join's check can't tell it from one that calls through the pointer.
+    fn unoptimised_holders(&self, functions: &[SymbolId]) -> HashSet<SymbolId> {
+        let (program, facts) = (&self.program, &self.facts);
+        let is_unoptimised = |&id: &SymbolId| program.is_kernel(id) && program.has_attribute(id, "optnone");
+        let mut holders = HashSet::default();
+        if functions.iter().any(is_unoptimised) {
+            let is_address = |(id, usage)| usage != Usage::Call && facts.is_escaping_function(program, id);
+            let mut pending: Vec<_> =
+                facts.live(program).filter(|&id| program.references(id).any(is_address)).collect();
+            while let Some(id) = pending.pop() {
+                if holders.insert(id) {
+                    pending.extend(facts.users(program, id));
+                }
+            }
+            holders.retain(is_unoptimised);
+        }
+        holders
     }
 
     fn calls_function_units(&self, kernels: &BTreeSet<SymbolId>) -> bool {
