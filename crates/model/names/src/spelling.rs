@@ -2,14 +2,32 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::{fmt, thread};
 
-use cpp_demangle::{DemangleOptions, Symbol};
+use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
 use crate::fortran;
 use crate::region::Region;
 
 /// What clang puts between a file-local symbol and the hash of its compile.
 const LOCAL_MARKS: [&str; 4] = [".intern.", ".static.", "__intern__", "__static__"];
+
+/// The demangler's levels of recursion, of which a template inside another takes about eight: those that
+/// any thread has room for, and those that fit in [`DEEP_STACK`] even without optimisation.
+const SHALLOW: u32 = 96;
+const DEEP: u32 = 1024;
+const DEEP_STACK: usize = 32 << 20;
+/// In bytes. A symbol refers back to its own parts, so a short one can spell gigabytes.
+const LONGEST: usize = 256 << 10;
+
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > LONGEST { Err(fmt::Error) } else { Ok(()) }
+    }
+}
 
 /// A symbol as its source spells it, or as it is if it is neither C++'s nor Fortran's.
 /// JSON holds this spelling and patterns are tried on it, so it must not change.
@@ -75,8 +93,16 @@ fn cpp(symbol: &str, options: DemangleOptions) -> Option<String> {
         |(c, letter): (char, char)| (c.to_string(), format!("{}{letter}", "$".repeat(c.len_utf8() - 1)));
     let pairs: Vec<_> = foreign.into_iter().zip(('a'..='z').chain('A'..='Z')).map(stand_in).collect();
     let ascii = pairs.iter().fold(symbol.to_owned(), |text, (real, stand_in)| text.replace(real, stand_in));
-    let name = Symbol::new(&ascii).ok()?.demangle_with_options(&options).ok()?;
-    Some(pairs.iter().fold(name, |text, (real, stand_in)| text.replace(stand_in, real)))
+    let within = |limit| {
+        let parsed =
+            Symbol::new_with_options(&ascii, &ParseOptions::default().recursion_limit(limit)).ok()?;
+        let mut name = Bounded(String::new());
+        parsed.structured_demangle(&mut name, &options.recursion_limit(limit)).ok().map(|()| name)
+    };
+    let deep = thread::Builder::new().stack_size(DEEP_STACK);
+    let name = within(SHALLOW)
+        .or_else(|| thread::scope(|scope| deep.spawn_scoped(scope, || within(DEEP)).ok()?.join().ok()?))?;
+    Some(pairs.iter().fold(name.0, |text, (real, stand_in)| text.replace(stand_in, real)))
 }
 
 fn region_name(&Region { line, suffix, .. }: &Region<'_>, function: &str) -> String {
@@ -130,5 +156,23 @@ mod tests {
         ] {
             assert_eq!(source_name(symbol), name);
         }
+    }
+
+    #[test]
+    fn deep_templates_are_spelt_until_the_stack_is_at_risk() {
+        let nested = |depth| format!("_Z1kI{}i{}Evv", "N2ns2OpI".repeat(depth), "EE".repeat(depth));
+        assert_eq!(source_name(&nested(100)).matches("ns::Op<").count(), 100);
+        for symbol in [nested(5000), nested(50).replace("Ii", "I?")] {
+            assert_eq!(source_name(&symbol), symbol);
+        }
+    }
+
+    /// Each parameter is a `P` of the one before it, four times over.
+    #[test]
+    fn a_symbol_that_spells_megabytes_stays_as_it_is() {
+        let parameter = |last: u32| format!("S_I{}E", format!("S{last}_").repeat(4));
+        let symbol = |count| format!("_Z1k1PIiE{}", (0..count).map(parameter).collect::<String>());
+        assert_eq!(source_name(&symbol(1)), "k(P<int>, P<P<int>, P<int>, P<int>, P<int> >)");
+        assert!(source_name(&symbol(9)) == symbol(9));
     }
 }
