@@ -30,6 +30,7 @@ fn faults_come_first_then_what_differs_then_what_to_do() {
     project.sandbox.write("kiln.toml", &report[places[3].unwrap()..]);
     let mended = verify(&["--all"]);
     assert_says(&stdout(&mended), &["coarse(int*)", "route whole"]);
+    assert!(!stdout(&mended).contains("_Z"), "{}", stdout(&mended));
     assert!(
         mended.status.success() && stderr(&mended).matches("unheard-of").count() == 1,
         "{}",

@@ -43,7 +43,7 @@ impl Comparison {
         (patterns != *already).then(|| format!("{advice}\n{setting}"))
     }
 
-    fn names(&self, screen: Screen) -> Names {
+    pub(crate) fn names(&self, screen: Screen) -> Names {
         let named = self.findings.faults.iter().flat_map(Finding::symbols);
         screen.names(self.kernels().map(|kernel| &*kernel.new_name).chain(named))
     }

@@ -9,6 +9,7 @@ use std::{fmt, fs};
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use kiln_config::Config;
+use kiln_reason::Detours;
 use serde::{Deserialize, Serialize};
 
 use crate::comparison_text::ComparisonText;
@@ -48,6 +49,8 @@ struct Verdict<'a> {
 struct Served {
     route: String,
     reason: String,
+    #[serde(skip_serializing)]
+    detours: Detours,
 }
 
 /// Exits with 1 if the comparison finds a fault. A link that fails is an error.
@@ -100,9 +103,11 @@ impl fmt::Display for Verdict<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Args { screen, all, .. } = *self.args;
         write!(f, "{}", ComparisonText { comparison: &self.comparison, screen, all })?;
-        let Served { route, reason } = &self.served;
+        let Served { route, detours, .. } = &self.served;
+        let names = self.comparison.names(screen);
+        let reason = detours.describe(&|symbol| names.of(symbol));
         let reason =
-            if reason.is_empty() { String::new() } else { format!(" ({})", text::printable(reason)) };
+            if reason.is_empty() { String::new() } else { format!(" ({})", text::printable(&reason)) };
         match self.comparison.faults.len() {
             0 => writeln!(
                 f,
