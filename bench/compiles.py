@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from measure import Cost, measure, median, reap_orphans
-from project import HEADER, Project
+from project import HEADER, TOOLS, Project
 from report import table, target_table
 from targets import Target
 from workloads import WORKLOADS, attention, prim
@@ -22,7 +22,6 @@ CLANG, FRONT_END, HOST = "clang", "the device's front end", "the host's pass"
 CCACHE_EDIT, CCACHE_HEADER = "ccache, one kernel edited", "ccache, a header edited"
 COLD, EDIT, HEADER_EDIT = ("kiln, cold", "kiln, one kernel edited", "kiln, a header edited")
 STOCK_CYCLE, LINK_CYCLE, FULL_CYCLE = "stock", "kiln links", "kiln compiles and links"
-CUDA = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "kiln-dev/cuda"
 SMALL = "__attribute__((global)) void add(int* p) {{ *p += {}; }}\n"
 
 
@@ -39,7 +38,7 @@ def files() -> list[File]:
     libraries = f"--rocm-device-lib-path={next(Path('/usr/lib').glob('*/amdgcn/bitcode'))}"
     bare = ["-xhip", "--offload-arch=gfx90a", "--rocm-path=/usr"]
     hip = [*bare, libraries, "-mcode-object-version=5", "-include", str(HEADER)]
-    cuda = ["-xcuda", "--offload-arch=sm_90", f"--cuda-path={CUDA}"]
+    cuda = ["-xcuda", "--offload-arch=sm_90", f"--cuda-path={TOOLS}/cuda"]
     launch = (
         'struct dim3 { int x; };\nextern "C" int hipLaunchKernel(void*, dim3, dim3, void**, long, void*);\n'
     )

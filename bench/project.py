@@ -12,6 +12,8 @@ from pathlib import Path
 from workloads import EMPTY_MAIN, WORKLOADS
 
 HEADER = Path(__file__).resolve().with_name("hip_on_new_clang.h")
+# What scripts/setup has installed.
+TOOLS = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "kiln-dev"
 FLAVOURS = {"plain": [], "new-driver": ["--offload-new-driver"], "thin": ["-foffload-lto=thin"]}
 
 

@@ -17,17 +17,17 @@ from pathlib import Path
 from typing import Any
 
 from measure import Cost, measure, median, reap_orphans
-from project import Project
+from project import TOOLS, Project
 
 STOCK, ONE_PARTITION, NEW_DRIVER = "stock", "stock, one partition", "stock, new driver"
 PARTITION_PER_CORE, HOST = "stock, a partition a core", "host link alone"
 THIN_COLD, THIN_WARM, THIN_EDIT = "ThinLTO, cold", "ThinLTO, nothing changed", "ThinLTO, one edit"
 COLD, WARM, EDIT = "kiln, cold", "kiln, nothing changed", "kiln, one edit"
 ONE_CORE, LIBRARY = "kiln, cold on one core", "kiln, second program of a library"
-PROGRAMS = "kiln, cold without libLLVM"
+PROGRAMS, PROGRAMS_WARM, PROGRAMS_EDIT = (f"{row}, ROCm's layout" for row in (COLD, WARM, EDIT))
 CORES = len(os.sched_getaffinity(0))
 FIRST_WITH_PARTITIONS = 21
-RUN_ONCE = ("programs", "library", "farm")
+RUN_ONCE = ("library", "farm")
 # A link that takes more seconds than this is not repeated.
 LONGEST_REPEATED = 90
 
@@ -181,21 +181,27 @@ class Runner:
             )
 
     def programs(self) -> None:
-        """The method for toolchains without libLLVM, and whether the two agree."""
-        folder = self.plain.folder
+        """A toolchain without libLLVM, and whether the two methods agree."""
+        project, folder = self.plain, self.plain.folder
+        driver = TOOLS / f"rocm-{self.results.llvm}/llvm/bin/clang++"
+        link = [self.kiln, str(driver), *project.link("by-programs")[1:]]
 
         def figures() -> dict[str, float]:
             report = self.report()
-            measure([self.kiln, *self.plain.link("app")], folder, self.env)
-            comparison = self.difference(folder / "by-programs", folder / "app")
+            if self.round == 1:
+                measure([self.kiln, *project.link("by-library")], folder, self.env)
+            comparison = self.difference(folder / "by-programs", folder / "by-library")
             kernels = comparison["targets"][0]["kernels"]
             differing = sum({**k["old"], "code_bytes": 0} != {**k["new"], "code_bytes": 0} for k in kernels)
             agreement = {"faults_between": len(comparison["faults"]), "other_resources": differing}
             return report | self.compared(folder / "by-programs") | agreement
 
         with self.empty_cache():
-            link = ["env", "KILN_METHOD=programs", self.kiln, *self.plain.link("by-programs")]
             self.take(PROGRAMS, link, folder, figures)
+            self.take(PROGRAMS_WARM, link, folder, self.report)
+            project.edit(self.round)
+            self.take(PROGRAMS_EDIT, link, folder, self.report)
+            project.edit(0)
 
     def farm(self, *words: str) -> str:
         program = Path(self.kiln).parent / "examples/farm"

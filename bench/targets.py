@@ -14,11 +14,17 @@ from rows import (
     ONE_CORE,
     ONE_PARTITION,
     PROGRAMS,
+    PROGRAMS_EDIT,
+    PROGRAMS_WARM,
     STOCK,
     THIN_EDIT,
     WARM,
     Results,
 )
+
+# Of a cold link: wall time against the best stock link, and CPU time without libLLVM against one partition.
+COLD_WALL = {"prim": 0.8, "solver": 0.95, "dispatch": 0.65, "tree": 0.7, "openmp": 0.85, "many": 1.15}
+CPU_BY_PROGRAMS = {"prim": 1.3, "solver": 1.6}
 
 
 @dataclass
@@ -53,24 +59,25 @@ def of_workload(results: Results) -> Iterator[Target]:
     def one_partition() -> Cost:
         return rows[ONE_PARTITION if results.llvm >= FIRST_WITH_PARTITIONS else STOCK].cost
 
-    def edit_overhead() -> float:
-        return wall(EDIT) - wall(HOST) - rows[EDIT].figures["lowering_seconds"]
+    def over_host(row: str) -> float:
+        return 1e3 * (wall(row) - wall(HOST) - rows[row].figures["lowering_seconds"])
+
+    def cpu_ratio(row: str) -> float:
+        return rows[row].cost.cpu / one_partition().cpu
 
     def client_megabytes() -> float:
         return max(rows[name].cost.client_memory for name in (COLD, WARM, EDIT)) / 1e6
 
     candidates: list[Callable[[], Target]] = [
+        lambda: Target("cold CPU, against one partition", cpu_ratio(COLD), "x", 1.1),
+        lambda: Target("the same in ROCm's layout", cpu_ratio(PROGRAMS), "x", CPU_BY_PROGRAMS[results.workload]),
         lambda: Target(
-            "cold CPU, against one partition", rows[COLD].cost.cpu / one_partition().cpu, "x", 1.2
+            "cold wall, against the best stock link", wall(COLD) / best_stock(), "x", COLD_WALL[results.workload]
         ),
-        lambda: Target(
-            "cold wall, against the best stock link",
-            wall(COLD) / best_stock(),
-            "x",
-            0.7 if dispatcher else 0.85,
-        ),
-        lambda: Target("nothing changed, over the host link", 1e3 * (wall(WARM) - wall(HOST)), " ms", 100),
-        lambda: Target("one edit, over the host link and its lowering", 1e3 * edit_overhead(), " ms", 250),
+        lambda: Target("nothing changed, over the host link", over_host(WARM), " ms", 100),
+        lambda: Target("the same in ROCm's layout", over_host(PROGRAMS_WARM), " ms", 100),
+        lambda: Target("one edit, over the host link and its lowering", over_host(EDIT), " ms", 250),
+        lambda: Target("the same in ROCm's layout", over_host(PROGRAMS_EDIT), " ms", 250),
         lambda: Target("one edit, speed-up on ThinLTO", wall(THIN_EDIT) / wall(EDIT), "x", 3, at_least=True),
         lambda: Target("one edit, units lowered", rows[EDIT].figures["lowered"], "", 4 if dispatcher else 2),
         # Its own kernel, and the data unit, which names every file.

@@ -191,6 +191,17 @@ def openmp(scale: int, edit: int) -> Sources:
     return sources
 
 
+def many(scale: int, edit: int) -> Sources:
+    """5,000 kernels of one line: the worst case, in which a unit's set-up is most of its cost."""
+    sources = {"main.hip": EMPTY_MAIN}
+    for n in range(10 * scale):
+        sources[f"lines{n:03}.hip"] = "".join(
+            f"__global__ void line{k}(float* p) {{ p[threadIdx.x] *= {k + 0.5 + 1e6 * edit * (k == 502)}f; }}\n"
+            for k in range(500 * n, 500 * n + 500)
+        )
+    return sources
+
+
 def attention(edit: int) -> str:
     """One file for HIP or CUDA, of 48 unrolled template kernels: its time is mostly device code's."""
     text = """template <int Head, int Rows, int Bias>
@@ -230,4 +241,4 @@ void attend(const float* q, const float* k, const float* v, float* out, int n) {
     return text
 
 
-WORKLOADS = {workload.__name__: workload for workload in (prim, solver, dispatch, tree, openmp)}
+WORKLOADS = {workload.__name__: workload for workload in (prim, solver, dispatch, tree, openmp, many)}

@@ -1,13 +1,16 @@
-// Runs as a toolchain's program starts, or as a process loads its libLLVM. Files in the folder
+// Runs as a toolchain's program starts a job, or as a process loads its libLLVM. Files in the folder
 // ORDERS, named after the program, say what it is to do.
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
+#include <poll.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 static const char *order(const char *verb, const char *whom) {
@@ -16,14 +19,25 @@ static const char *order(const char *verb, const char *whom) {
   return access(path, F_OK) == 0 ? path : NULL;
 }
 
-__attribute__((constructor)) static void obey(int count, char **words) {
-  // The client asks this before there is any job.
-  if (count == 2 && !strcmp(words[1], "--version")) return;
+static void obey(void) {
   const char *name = program_invocation_short_name, *library = order("load", name);
   char pid[16];
   snprintf(pid, sizeof pid, "%d", getpid());
   if (library) dlopen(library, RTLD_NOW);
   if (order("crash", name)) abort();
   if (order("fail", name)) _exit(1);
+  if (order("wait", name)) prctl(PR_SET_NAME, "at the gate");
   while (order("wait", name) && !order("pass", pid)) usleep(20000);
+}
+
+static void obey_once_there_is_a_job(void) {
+  poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, -1);
+  obey();
+}
+
+__attribute__((constructor)) static void enter(int count, char **words) {
+  const char *only_word = count == 2 ? words[1] : "";
+  if (!strcmp(only_word, "--kiln-forker")) pthread_atfork(NULL, NULL, obey_once_there_is_a_job);
+  // The client asks for the version before there is any job.
+  else if (strcmp(only_word, "--version")) obey();
 }

@@ -83,7 +83,9 @@ impl Gate {
     /// The processes that wait at it.
     pub fn waiting(&self) -> Vec<u32> {
         let linker = format!("{}/ld.lld\0", self.bin.display());
-        processes(|command| command.strip_prefix(&linker).is_some_and(|words| words != "--version\0"))
+        let waits =
+            |pid: &u32| fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"at the gate\n");
+        processes(|command| command.starts_with(&linker)).into_iter().filter(waits).collect()
     }
 
     #[track_caller]

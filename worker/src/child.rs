@@ -5,11 +5,14 @@
 //! becomes the toolchain's program, a resident, or the reader of a toolchain's files.
 
 use std::convert::Infallible;
+use std::env;
 use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{self, ExitCode};
-use std::{env, fs, io};
 
 use anyhow::{Context, Result, ensure};
 use kiln_job::ToolchainId;
@@ -18,6 +21,7 @@ use landlock::{
     ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr,
     Scope, path_beneath_rules,
 };
+use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Resource, Rlimit, Signal};
 use serde::{Deserialize, Serialize};
 
@@ -52,6 +56,7 @@ pub enum Role {
     Program {
         path: OsString,
         name: OsString,
+        forks: bool,
     },
     Resident {
         library: OsString,
@@ -90,12 +95,24 @@ fn begin() -> Result<Infallible> {
     match setup.role {
         Role::Resident { library } => resident_process::serve(Path::new(&library)),
         Role::Proof { installations, expected } => proof_process::serve(installations, expected),
-        Role::Program { path, name } => {
+        Role::Program { path, name, forks } => {
             let mut program = process::Command::new(&path);
+            // Without it, the program is started for each command.
+            let library = forks.then(forkers_library).and_then(Result::ok);
+            program.envs(
+                library.iter().map(|file| ("LD_PRELOAD", format!("/proc/self/fd/{}", file.as_raw_fd()))),
+            );
             let error = program.arg0(name).args(env::args_os().skip(2)).env_remove(SETUP_VARIABLE).exec();
             Err(error).with_context(|| path.to_string_lossy().into_owned())
         }
     }
+}
+
+/// In memory, where neither a sandbox nor a `noexec` mount keeps it from the loader.
+fn forkers_library() -> io::Result<File> {
+    let mut file = File::from(memfd_create("kiln-forker", MemfdFlags::empty())?);
+    file.write_all(include_bytes!(concat!(env!("OUT_DIR"), "/forker.so")))?;
+    Ok(file)
 }
 
 fn limit(resource: Resource, most: u64) -> io::Result<()> {

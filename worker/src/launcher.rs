@@ -2,19 +2,21 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, ExitStatus, Stdio};
 use std::sync::Arc;
+use std::{fs, io};
 
 use kiln_job::Tool;
 use kiln_toolchain::Toolchain;
 use rustix::process::{Pid, Signal};
+use tokio::net::UnixStream;
 use tokio::process::Command;
 
 use crate::child::{ChildSetup, FLAG, Role, SETUP_VARIABLE, Sandbox};
+use crate::scratch::Workplace;
 
 pub struct Launcher<'a> {
     pub toolchain: &'a Arc<Toolchain>,
@@ -24,10 +26,21 @@ pub struct Launcher<'a> {
 
 impl Launcher<'_> {
     pub fn program(&self, tool: Tool) -> Option<Command> {
+        self.tool(tool, false)
+    }
+
+    /// A program that ignores the forker's library refuses the option, and ends.
+    pub fn forker(&self, tool: Tool) -> Option<Command> {
+        let mut command = self.tool(tool, true)?;
+        command.arg("--kiln-forker");
+        Some(command)
+    }
+
+    fn tool(&self, tool: Tool, forks: bool) -> Option<Command> {
         let model = self.toolchain.command(tool)?;
         let path = Path::new(model.get_program());
-        let role = Role::Program { path: path.into(), name: path.with_file_name(tool.program_name()).into() };
-        let mut command = self.command(role, &model)?;
+        let name = path.with_file_name(tool.program_name()).into();
+        let mut command = self.command(Role::Program { path: path.into(), name, forks }, &model)?;
         command.args(model.get_args()).stdin(Stdio::null());
         Some(command)
     }
@@ -62,9 +75,18 @@ impl Launcher<'_> {
 pub struct Child(tokio::process::Child);
 
 impl Child {
-    pub fn spawn(mut command: Command, folder: &Path, log: &File) -> io::Result<Self> {
+    pub fn spawn(mut command: Command, Workplace { folder, log }: &Workplace) -> io::Result<Self> {
+        let folder = folder.path();
         command.current_dir(folder).env("TMPDIR", folder).stdout(log.try_clone()?).stderr(log.try_clone()?);
         command.process_group(0).spawn().map(Self)
+    }
+
+    /// The socket's other end is its standard input.
+    pub fn spawn_with_socket(mut command: Command, place: &Workplace) -> io::Result<(Self, UnixStream)> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        command.stdin(OwnedFd::from(theirs));
+        Ok((Self::spawn(command, place)?, UnixStream::from_std(ours)?))
     }
 
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {

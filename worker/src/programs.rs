@@ -1,4 +1,4 @@
-//! Runs a job by starting the toolchain's programs, in a folder that holds only its inputs.
+//! Runs a job with the toolchain's programs, in a folder that holds only its inputs.
 
 use std::path::Path;
 use std::{fs, io};
@@ -9,8 +9,10 @@ use kiln_offload::response_file;
 use tokio::task::spawn_blocking;
 
 use crate::job::{FetchedJob, Stop, Verdict};
-use crate::launcher::{Child, Launcher};
-use crate::scratch::{Scratch, Workplace};
+use crate::launcher::Launcher;
+use crate::pool::Pool;
+use crate::scratch::Scratch;
+use crate::workshop::Workshop;
 
 /// Longer lists of arguments go through a file.
 const LONGEST_COMMAND: usize = 100 << 10;
@@ -20,27 +22,27 @@ const RESPONSE_FILE: &str = ".arguments";
 pub async fn run(
     steps: &[Step],
     job: &FetchedJob,
+    idle: &Pool<Workshop>,
     launcher: &Launcher<'_>,
     scratch: &Scratch,
 ) -> Result<Verdict, Stop> {
-    let (scratch, inputs) = (scratch.path()?, job.inputs.clone());
+    let workshop = Workshop::open(steps.iter().map(|step| step.tool), idle, launcher, scratch).await?;
+    let (folder, inputs) = (workshop.place.folder.path().to_owned(), job.inputs.clone());
     let stage = move || {
-        let place = Workplace::new(&scratch)?;
-        inputs.iter().try_for_each(|(name, bytes)| fs::write(place.folder.path().join(name), bytes))?;
-        io::Result::Ok(place)
+        let folder = workshop.place.folder.path();
+        inputs.iter().try_for_each(|(name, bytes)| fs::write(folder.join(name), bytes))?;
+        io::Result::Ok(workshop)
     };
-    let mut place = spawn_blocking(stage).await??;
+    let mut workshop = spawn_blocking(stage).await??;
 
     let mut failure = None;
     for Step { tool, args } in steps {
-        let lacking = || Stop::Refused(format!("the toolchain has no {}", tool.program_name()));
-        let mut command = launcher.program(*tool).ok_or_else(lacking)?;
-        if args.iter().map(|arg| arg.len() + size_of::<usize>()).sum::<usize>() > LONGEST_COMMAND {
-            command.args(through_file(*tool, args, place.folder.path())?);
+        let status = if args.iter().map(|arg| arg.len() + size_of::<usize>()).sum::<usize>() > LONGEST_COMMAND
+        {
+            workshop.run(*tool, &through_file(*tool, args, &folder)?, launcher).await?
         } else {
-            command.args(args);
-        }
-        let status = Child::spawn(command, place.folder.path(), &place.log)?.wait().await?;
+            workshop.run(*tool, args, launcher).await?
+        };
         if !status.success() {
             failure = Some(status);
             break;
@@ -51,22 +53,27 @@ pub async fn run(
     let collect = move || {
         let read = |name: &String| {
             let missing = |error| Stop::Refused(format!("the toolchain left no {name}: {error}"));
-            fs::read(place.folder.path().join(name)).map(Bytes::from).map_err(missing)
+            fs::read(folder.join(name)).map(Bytes::from).map_err(missing)
         };
-        if !place.folder.path().exists() {
+        if !folder.exists() {
             return Err(Stop::Lost("the job's folder was deleted".into()));
         }
         let outputs = match failure {
             None => Ok(names.iter().map(read).collect::<Result<_, _>>()?),
             Some(status) => {
                 // On a full disk the tool could not even say so.
-                fs::write(place.folder.path().join(".room"), "?")?;
+                fs::write(folder.join(".room"), "?")?;
                 Err(status)
             }
         };
-        Ok(Verdict { outputs, diagnostics: place.take_log()? })
+        let verdict = Verdict { outputs, diagnostics: workshop.place.take_log()? };
+        Ok((verdict, Some(workshop).filter(|workshop| failure.is_none() && workshop.clear().is_ok())))
     };
-    spawn_blocking(collect).await?
+    let (verdict, cleared) = spawn_blocking(collect).await??;
+    if let Some(workshop) = cleared {
+        idle.put(workshop);
+    }
+    Ok(verdict)
 }
 
 /// Writes `args` to a file in `folder`, and returns the words that make `tool` read them there.

@@ -1,10 +1,7 @@
 //! Runs a job on the toolchain's libLLVM, in a child that has loaded it already.
 
 use std::io;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use kiln_job::{LibraryTask, ToolchainId};
@@ -13,21 +10,19 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::job::{FetchedJob, Stop, Verdict};
 use crate::launcher::{Child, Launcher};
-use crate::lock::lock;
+use crate::pool::Pool;
 use crate::resident_process::length;
 use crate::scratch::{Scratch, Workplace};
 
 /// A resident that has grown past this, or past its slot's share of the memory, is not used again.
 const MOST_MEMORY: u64 = 512 << 20;
-const LONGEST_IDLE: Duration = Duration::from_secs(60);
 
 /// Each job frees all that it allocated. Keeping those pages saves the next one faulting them in.
 const ALLOCATOR_TUNING: &str = "glibc.malloc.trim_threshold=0x4000000:glibc.malloc.mmap_threshold=0x2000000:glibc.malloc.tcache_count=256";
 
 #[derive(Default)]
 pub struct Residents {
-    /// The one that was used last is at the end.
-    idle: Mutex<Vec<Resident>>,
+    idle: Pool<Resident>,
 }
 
 struct Resident {
@@ -35,7 +30,6 @@ struct Resident {
     toolchain: Arc<Toolchain>,
     /// LLVM's options, once a task has set them. They last for the life of the process.
     options: Option<Vec<String>>,
-    idle_since: Instant,
     socket: tokio::net::UnixStream,
     child: Child,
     place: Workplace,
@@ -76,33 +70,21 @@ impl Residents {
         }
         let verdict = Verdict { outputs, diagnostics: resident.place.take_log()? };
         if resident.child.resident_memory().is_some_and(|memory| memory < MOST_MEMORY.min(memory_share)) {
-            resident.idle_since = Instant::now();
-            lock(&self.idle).push(resident);
+            self.idle.put(resident);
         }
         Ok(verdict)
     }
 
-    /// Ends those that have been idle for long, and keeps at most two for each of `slots`.
     pub fn retire(&self, slots: usize) {
-        let mut idle = lock(&self.idle);
-        let surplus = idle.len().saturating_sub(2 * slots);
-        idle.drain(..surplus);
-        idle.retain(|resident| resident.idle_since.elapsed() < LONGEST_IDLE);
+        self.idle.retire(slots);
     }
 
     fn take(&self, toolchain: ToolchainId, options: Option<&Vec<String>>) -> Option<Resident> {
-        let mut idle = lock(&self.idle);
         let suits = |resident: &Resident| {
             resident.toolchain.id() == toolchain
                 && resident.options.as_ref().zip(options).is_none_or(|(a, b)| a == b)
         };
-        loop {
-            let position = idle.iter().rposition(suits)?;
-            let mut resident = idle.remove(position);
-            if resident.child.is_running() && resident.toolchain.is_current() {
-                return Some(resident);
-            }
-        }
+        self.idle.take(suits, |resident| resident.child.is_running() && resident.toolchain.is_current())
     }
 }
 
@@ -110,18 +92,10 @@ impl Resident {
     fn start(launcher: &Launcher, scratch: &Scratch) -> Result<Self, Stop> {
         let mut command =
             launcher.resident().ok_or_else(|| Stop::Refused("the toolchain has no libLLVM".into()))?;
-        let (ours, theirs) = UnixStream::pair()?;
-        ours.set_nonblocking(true)?;
-        command.stdin(OwnedFd::from(theirs)).env("GLIBC_TUNABLES", ALLOCATOR_TUNING);
+        command.env("GLIBC_TUNABLES", ALLOCATOR_TUNING);
         let place = Workplace::new(&scratch.path()?)?;
-        Ok(Self {
-            toolchain: launcher.toolchain.clone(),
-            options: None,
-            idle_since: Instant::now(),
-            socket: tokio::net::UnixStream::from_std(ours)?,
-            child: Child::spawn(command, place.folder.path(), &place.log)?,
-            place,
-        })
+        let (child, socket) = Child::spawn_with_socket(command, &place)?;
+        Ok(Self { toolchain: launcher.toolchain.clone(), options: None, socket, child, place })
     }
 
     /// Waits until it holds the library that the toolchain's identity describes, or says why it

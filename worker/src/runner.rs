@@ -12,8 +12,10 @@ use crate::admission::{Admission, Need};
 use crate::job::{FetchedJob, Stop, Verdict};
 use crate::launcher::Launcher;
 use crate::lock::lock;
+use crate::pool::Pool;
 use crate::resident::Residents;
 use crate::scratch::{NoScratch, Scratch};
+use crate::workshop::Workshop;
 use crate::{allowed, programs};
 
 /// A farm's worker has these.
@@ -27,6 +29,7 @@ pub struct Runner {
     toolchains: Mutex<HashMap<ToolchainId, Arc<Toolchain>>>,
     admission: Admission,
     residents: Residents,
+    workshops: Pool<Workshop>,
     limits: Option<Limits>,
     scratch: Scratch,
 }
@@ -34,7 +37,14 @@ pub struct Runner {
 impl Runner {
     pub fn new(scratch: Scratch, slots: usize, memory: u64, limits: Option<Limits>) -> Self {
         let admission = Admission::new(slots, memory);
-        Self { toolchains: Mutex::default(), admission, residents: Residents::default(), limits, scratch }
+        Self {
+            toolchains: Mutex::default(),
+            admission,
+            residents: Residents::default(),
+            workshops: Pool::default(),
+            limits,
+            scratch,
+        }
     }
 
     pub fn add_toolchain(&self, toolchain: Toolchain) {
@@ -59,7 +69,12 @@ impl Runner {
     }
 
     pub fn retire_idle_residents(&self) {
-        self.residents.retire(self.admission.slots());
+        self.retire(self.admission.slots());
+    }
+
+    fn retire(&self, slots: usize) {
+        self.residents.retire(slots);
+        self.workshops.retire(slots);
     }
 
     /// Also returns how long the job ran, not counting its wait for a slot.
@@ -88,14 +103,16 @@ impl Runner {
     async fn attempt(&self, job: &FetchedJob, need: Need) -> Result<(Verdict, Duration), Stop> {
         let _slot = self.admission.admit(need).await;
         if need == Need::WholeMachine {
-            self.residents.retire(0);
+            self.retire(0);
         }
         let toolchain = self.confirmed_toolchain(job.toolchain)?;
         let launcher =
             Launcher { toolchain: &toolchain, memory_limit: self.limits.map(|limits| limits.memory) };
         let work = async {
             match &job.action {
-                Action::Programs(steps) => programs::run(steps, job, &launcher, &self.scratch).await,
+                Action::Programs(steps) => {
+                    programs::run(steps, job, &self.workshops, &launcher, &self.scratch).await
+                }
                 Action::Library(task) => {
                     self.residents
                         .run(task, job, &launcher, &self.scratch, self.admission.memory_per_slot())
