@@ -1,6 +1,9 @@
 //! CUDA: what `ptxas` and the fat binary must have, as they do in the stock compile.
 
+use std::collections::BTreeMap;
+
 use kiln_harness::{Compiler, stdout};
+use object::{Object, ObjectSection, ObjectSymbol};
 
 use crate::fixture::*;
 
@@ -36,5 +39,55 @@ fn verify_takes_printf_and_relocatable_code() {
         let said = stdout(&sandbox.run(&compiler.compile("a.cu", "a.o").after(sandbox.kiln().arg("verify"))));
         assert_has(&said, "sm_90: 4 kernels");
         assert_has(&said, "route split: the same interface");
+    }
+}
+
+/// The code of each kernel in a cubin, and each constant's place in its bank.
+fn code_and_constants(cubin: &[u8]) -> (BTreeMap<String, Vec<u8>>, BTreeMap<Vec<u8>, u64>) {
+    let file = object::read::elf::ElfFile64::<object::LittleEndian>::parse(cubin).unwrap();
+    let code = file.sections().filter(|section| section.name().unwrap().starts_with(".text."));
+    let code = code.map(|section| (section.name().unwrap().into(), section.data().unwrap().into()));
+    let bank = file.section_by_name(".nv.constant3").unwrap();
+    let constants = file.symbols().filter(|it| it.section_index() == Some(bank.index()) && it.size() > 0);
+    let value = |at, size| bank.data_range(bank.address() + at, size).unwrap().unwrap().to_vec();
+    (code.collect(), constants.map(|it| (value(it.address(), it.size()), it.address())).collect())
+}
+
+/// `ptxas` leaves no relocation for these, so a kernel's code holds the place that it assumed.
+#[test]
+fn a_constant_is_where_its_kernels_look_for_it() {
+    let sandbox = cutting();
+    let declarations = "__constant__ int first[40] = {1}, second[40] = {2}, for_the_host[4] = {3};
+        static __device__ const int third[40] = {4, 5}, small[2] = {6, 7};\n";
+    let kernel = |name: &str, table: &str| {
+        format!("extern \"C\" __global__ void {name}(int* p) {{ *p = {table}[thread_id() % 2]; }}\n")
+    };
+    let tables = ["first", "second", "third", "third", "small", "p"];
+    let kernels: String = tables.iter().zip(0..).map(|(table, n)| kernel(&format!("k{n}"), table)).collect();
+    sandbox.write("a.cu", [declarations, &kernels].concat());
+    for release in [19, 22] {
+        let line = cuda(release).compile("a.cu", "a.o").args(["-Xcuda-fatbinary", "--compress=false"]);
+        let cubin = || {
+            let object = sandbox.read("a.o");
+            let start = object.windows(4).rposition(|bytes| bytes == b"\x7fELF").unwrap();
+            code_and_constants(&object[start..])
+        };
+        sandbox.run(&line);
+        let stock = cubin();
+        sandbox.link(&line).assert_route("split");
+        let ours = cubin();
+        assert_has(&kiln(&sandbox, "explain"), "5 kernels");
+
+        // Stock's kernel for a table at some place is the only right code for that place.
+        let by_place = |(code, places): &(BTreeMap<String, Vec<u8>>, BTreeMap<Vec<u8>, u64>), n: usize| {
+            let value = [1, 2, 4, 4, 6][n];
+            (
+                *places.iter().find(|(bytes, _)| bytes[0] == value).unwrap().1,
+                code[&format!(".text.k{n}")].clone(),
+            )
+        };
+        for n in 0..5 {
+            assert_eq!(by_place(&ours, n), by_place(&stock, n), "LLVM {release}, k{n}");
+        }
     }
 }

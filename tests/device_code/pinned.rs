@@ -15,7 +15,7 @@ use kiln_link::{Passes, Recipe};
 use kiln_plan::{InputModule, PlanSettings, TargetRules};
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
 
-const PINNED_VERSION: u64 = 2;
+const PINNED_VERSION: u64 = 3;
 const PINNED: [(&str, &str); 9] = [
     ("AMD's units", "0c9a7c6dd8c55b62"),
     ("AMD's units, with function units", "477b213b14c81ebf"),

@@ -74,7 +74,7 @@ impl Plan {
         let printf = program.rules.numbered_printf.map(|printf| printf.function);
         let binder = escaping.map(|id| program.name(id)).or(printf);
 
-        let mut groups = Groups::new(program);
+        let (mut groups, users_of_bank) = (Groups::new(program), self.users_of_bank());
         let (mut roots, mut function_units) = (Vec::new(), Vec::new());
         let mut exports: BTreeMap<usize, Vec<SymbolId>> = BTreeMap::new();
         for &id in &functions {
@@ -84,6 +84,9 @@ impl Plan {
             } else if facts.is_escaping_function(program, id) || (is_root && is_bound(id)) {
                 roots.push(id);
                 groups.join(groups.bound, id, binder);
+            } else if let Some(&variable) = users_of_bank.get(&id).filter(|_| is_root) {
+                roots.push(id);
+                groups.join(groups.bound, id, Some(program.name(variable)));
             } else if program.is_kernel(id) {
                 roots.push(id);
             } else if is_root && program.rules.exports_functions {

@@ -93,6 +93,9 @@ impl Plan {
             data.homes.retain(|id| !self.units[unit].homes.contains(id));
             members[unit] = self.members(&self.units[unit]);
         }
+        if let Some(unit) = self.house_bank(&mut data) {
+            members[unit] = self.members(&self.units[unit]);
+        }
         (data, members)
     }
 

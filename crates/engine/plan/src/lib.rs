@@ -20,6 +20,7 @@
 
 mod access;
 mod admit;
+mod bank;
 mod bonds;
 mod callers;
 mod cut;

@@ -27,6 +27,8 @@ pub struct TargetRules {
     /// The optimiser turns a table of pointers to constants into offsets from itself, if it has one use, and
     /// the back end then crashes. A unit may hold only one of the table's uses.
     pub spoils_pointer_tables: bool,
+    /// An address space that the assembler lays out as if its module were the whole program.
+    pub fixed_bank: Option<u32>,
     /// The functions of the target's libraries that the optimiser may know by name.
     pub library_functions: Patterns,
     /// Functions that format text, and only read what their arguments point to. This holds of one

@@ -13,7 +13,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Part of the key of every job and link. Raise it when the same inputs should give another result,
 /// or when a stored result may be wrong: all of them then become misses.
-pub const KEY_VERSION: u64 = 2;
+pub const KEY_VERSION: u64 = 3;
 
 /// Opens every key. Released programs match toolchains and find their history by such keys.
 const FIRST_FIELD: u64 = 1;

@@ -36,6 +36,7 @@ pub const RULES: TargetRules = TargetRules {
     internalises_hidden: false,
     names_constructors: false,
     spoils_pointer_tables: false,
+    fixed_bank: None,
     library_functions: &["__ockl_*", "__ocml_*"],
     // AMDGPUPrintfRuntimeBinding.cpp
     formatting_functions: &["printf"],

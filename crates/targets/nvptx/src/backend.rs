@@ -8,8 +8,8 @@ use kiln_pipeline::{Backend, SplitError, Units, Way};
 use kiln_plan::{Plan, TargetRules};
 use kiln_reason::{Detours, Reason};
 
-use crate::jobs;
 use crate::rules::{COMPILE_RULES, EARLY_COMPILE_RULES, EARLY_RULES, RULES, SYSTEM_CALLS};
+use crate::{jobs, whole_programs};
 
 pub struct Nvptx;
 
@@ -63,6 +63,9 @@ impl Backend for Nvptx {
     }
 
     async fn join(&self, units: &Units<'_>, recipe: &Recipe, cubins: Vec<Bytes>) -> Result<Job, SplitError> {
+        if units.linking.link.command.is_compile() {
+            whole_programs::check(&cubins).map_err(SplitError::Unsplittable)?;
+        }
         Ok(jobs::link(&units.linking.link.toolchain, recipe, cubins.into_iter().map(Content::in_memory)))
     }
 

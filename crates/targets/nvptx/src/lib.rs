@@ -13,6 +13,7 @@
 mod backend;
 mod jobs;
 mod rules;
+mod whole_programs;
 
 pub use crate::backend::Nvptx;
 pub use crate::rules::RULES;

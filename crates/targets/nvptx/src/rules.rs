@@ -2,11 +2,14 @@
 
 use kiln_plan::{KnownWords, TargetRules};
 
+const CONSTANT_MEMORY: u32 = 4;
+
 /// For a release that [makes relative tables](kiln_job::Trait::MakesRelativeTables).
 pub const EARLY_RULES: TargetRules = TargetRules { spoils_pointer_tables: true, ..RULES };
 
 /// A compile also assembles the functions that no kernel reaches, and so finds their errors.
-pub const COMPILE_RULES: TargetRules = TargetRules { exports_functions: true, ..RULES };
+pub const COMPILE_RULES: TargetRules =
+    TargetRules { exports_functions: true, fixed_bank: Some(CONSTANT_MEMORY), ..RULES };
 pub const EARLY_COMPILE_RULES: TargetRules = TargetRules { spoils_pointer_tables: true, ..COMPILE_RULES };
 
 /// What the driver provides when it loads a whole program. From NVIDIA's "PTX Writer's Guide to Interoperability".
@@ -25,6 +28,7 @@ pub const RULES: TargetRules = TargetRules {
     // llvm/lib/Target/NVPTX/NVPTXCtorDtorLowering.cpp
     names_constructors: true,
     spoils_pointer_tables: false,
+    fixed_bank: None,
     library_functions: &["__nv*"],
     formatting_functions: &["vprintf"],
     numbered_printf: None,

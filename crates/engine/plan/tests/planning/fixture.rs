@@ -14,6 +14,7 @@ pub const TOY: TargetRules = TargetRules {
     internalises_hidden: false,
     names_constructors: false,
     spoils_pointer_tables: false,
+    fixed_bank: None,
     library_functions: &["__toy_*"],
     formatting_functions: &["say"],
     numbered_printf: Some(NumberedPrintf {
