@@ -189,32 +189,33 @@ fn an_edit_that_ends_a_fact_lowers_the_units_that_used_it() {
     }
 }
 
-fn try_seeds(version: u32, flags: &[&str]) {
+fn try_seeds(compiler: Compiler, first: u64) {
     let count: u64 = env::var("EDIT_SEEDS").map_or(1, |count| count.parse().unwrap());
-    (0..count).for_each(|n| {
-        warm_links_equal_cold_links(
-            &Compiler::hip(version).compile_flags(flags),
-            1000 * u64::from(version) + n,
-        )
-    });
+    (first..first + count).for_each(|seed| warm_links_equal_cold_links(&compiler, seed));
 }
 
 #[test]
 fn on_llvm_19() {
-    try_seeds(19, &[]);
+    try_seeds(Compiler::hip(19), 19000);
 }
 
 #[test]
 fn on_llvm_22() {
-    try_seeds(22, &[]);
+    try_seeds(Compiler::hip(22), 22000);
+}
+
+/// The warm link's forkers have run other jobs than the cold link's.
+#[test]
+fn without_libllvm() {
+    try_seeds(Compiler::hip(22).as_rocm(), 22500);
 }
 
 #[test]
 fn with_debug_information() {
-    try_seeds(19, &["-g"]);
+    try_seeds(Compiler::hip(19).compile_flags(&["-g"]), 19000);
 }
 
 #[test]
 fn with_line_tables() {
-    try_seeds(22, &["-gline-tables-only"]);
+    try_seeds(Compiler::hip(22).compile_flags(&["-gline-tables-only"]), 22000);
 }

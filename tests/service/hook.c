@@ -37,7 +37,12 @@ static void obey_once_there_is_a_job(void) {
 
 __attribute__((constructor)) static void enter(int count, char **words) {
   const char *only_word = count == 2 ? words[1] : "";
-  if (!strcmp(only_word, "--kiln-forker")) pthread_atfork(NULL, NULL, obey_once_there_is_a_job);
-  // The client asks for the version before there is any job.
-  else if (strcmp(only_word, "--version")) obey();
+  if (!strcmp(only_word, "--kiln-forker")) {
+    // As a program does that the forker's library can't get into.
+    if (order("decline", program_invocation_short_name)) exit(fputs("unknown argument\n", stderr) != EOF);
+    pthread_atfork(NULL, NULL, obey_once_there_is_a_job);
+  } else if (strcmp(only_word, "--version")) {
+    // The client asks for the version before there is any job.
+    obey();
+  }
 }

@@ -14,6 +14,7 @@ mod page;
 mod rig;
 mod scene;
 mod shared_home;
+mod small_jobs;
 mod status;
 mod terms;
 mod waiting;

@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -34,6 +35,13 @@ static void receive(void *into, size_t size) {
   require(!size || recv(STDIN_FILENO, into, size, MSG_WAITALL) == (ssize_t)size);
 }
 
+// It runs after the destructors of all that `main` made. The others would only copy each page that they free.
+static void leave(int status, void *unused) {
+  (void)unused;
+  fflush(NULL);
+  _exit(status);
+}
+
 static int run_job(int count, char **first_words) {
   uint32_t size;
   receive(&size, sizeof size);
@@ -45,6 +53,7 @@ static int run_job(int count, char **first_words) {
 
   memcpy(words, first_words, count * sizeof *words);
   for (char *word = text; word < text + size; word += strlen(word) + 1) words[count++] = word;
+  require(on_exit(leave, NULL) == 0);
   return programs_main(count, words, environ);
 }
 

@@ -32,7 +32,8 @@ impl Launcher<'_> {
     /// A program that ignores the forker's library refuses the option, and ends.
     pub fn forker(&self, tool: Tool) -> Option<Command> {
         let mut command = self.tool(tool, true)?;
-        command.arg("--kiln-forker");
+        // Or each copy would look up the same symbols again.
+        command.arg("--kiln-forker").env("LD_BIND_NOW", "1");
         Some(command)
     }
 

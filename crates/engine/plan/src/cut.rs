@@ -106,6 +106,8 @@ impl Plan {
             all.windows(2).for_each(|pair| groups.join(pair[0], pair[1], Some(program.name(bond.holder))));
         }
 
+        self.crowds(&groups.alone(&roots)).into_iter().for_each(|[one, other]| groups.join(one, other, None));
+
         let mut units = groups.units(program, &roots, !facts.constructors.is_empty());
         self.function_units = function_units.iter().copied().zip(units.len()..).collect();
         units.extend(function_units.into_iter().map(|id| self.function_unit(id)));

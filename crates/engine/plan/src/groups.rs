@@ -1,5 +1,6 @@
 //! Which kernels, and what else, can't be parted.
 
+use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use petgraph::unionfind::UnionFind;
@@ -28,6 +29,12 @@ impl<'a> Groups<'a> {
         if self.sets.union(one.0, other.0) {
             self.holders.extend(holder.map(|name| (one, name)));
         }
+    }
+
+    /// Those of `roots` that nothing has been joined to.
+    pub fn alone(&self, roots: &[SymbolId]) -> Vec<SymbolId> {
+        let held: HashSet<u32> = self.holders.iter().map(|(member, _)| self.sets.find(member.0)).collect();
+        roots.iter().copied().filter(|id| !held.contains(&self.sets.find(id.0))).collect()
     }
 
     /// A unit for each group, in the order of `roots`.

@@ -23,6 +23,7 @@ mod admit;
 mod bank;
 mod bonds;
 mod callers;
+mod crowds;
 mod cut;
 mod equal_constants;
 mod escape;
