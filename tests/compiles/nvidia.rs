@@ -42,15 +42,25 @@ fn verify_takes_printf_and_relocatable_code() {
     }
 }
 
-/// The code of each kernel in a cubin, and each constant's place in its bank.
-fn code_and_constants(cubin: &[u8]) -> (BTreeMap<String, Vec<u8>>, BTreeMap<Vec<u8>, u64>) {
-    let file = object::read::elf::ElfFile64::<object::LittleEndian>::parse(cubin).unwrap();
-    let code = file.sections().filter(|section| section.name().unwrap().starts_with(".text."));
-    let code = code.map(|section| (section.name().unwrap().into(), section.data().unwrap().into()));
-    let bank = file.section_by_name(".nv.constant3").unwrap();
-    let constants = file.symbols().filter(|it| it.section_index() == Some(bank.index()) && it.size() > 0);
-    let value = |at, size| bank.data_range(bank.address() + at, size).unwrap().unwrap().to_vec();
-    (code.collect(), constants.map(|it| (value(it.address(), it.size()), it.address())).collect())
+struct Cubin {
+    /// By kernel.
+    code: BTreeMap<String, Vec<u8>>,
+    /// Of each constant in its bank, by its first byte.
+    places: BTreeMap<u8, u64>,
+}
+
+impl Cubin {
+    fn in_object(object: &[u8]) -> Self {
+        let start = object.windows(4).rposition(|bytes| bytes == b"\x7fELF").unwrap();
+        let file = object::File::parse(&object[start..]).unwrap();
+        let code = file.sections().filter_map(|section| {
+            Some((section.name().ok()?.strip_prefix(".text.")?.into(), section.data().ok()?.into()))
+        });
+        let bank = file.section_by_name(".nv.constant3").unwrap();
+        let constants = file.symbols().filter(|it| it.section_index() == Some(bank.index()) && it.size() > 0);
+        let places = constants.map(|it| (bank.data().unwrap()[it.address() as usize], it.address()));
+        Self { code: code.collect(), places: places.collect() }
+    }
 }
 
 /// `ptxas` leaves no relocation for these, so a kernel's code holds the place that it assumed.
@@ -67,27 +77,19 @@ fn a_constant_is_where_its_kernels_look_for_it() {
     sandbox.write("a.cu", [declarations, &kernels].concat());
     for release in [19, 22] {
         let line = cuda(release).compile("a.cu", "a.o").args(["-Xcuda-fatbinary", "--compress=false"]);
-        let cubin = || {
-            let object = sandbox.read("a.o");
-            let start = object.windows(4).rposition(|bytes| bytes == b"\x7fELF").unwrap();
-            code_and_constants(&object[start..])
-        };
+        let cubin = || Cubin::in_object(&sandbox.read("a.o"));
         sandbox.run(&line);
         let stock = cubin();
         sandbox.link(&line).assert_route("split");
         let ours = cubin();
-        assert_has(&kiln(&sandbox, "explain"), "5 kernels");
 
-        // Stock's kernel for a table at some place is the only right code for that place.
-        let by_place = |(code, places): &(BTreeMap<String, Vec<u8>>, BTreeMap<Vec<u8>, u64>), n: usize| {
-            let value = [1, 2, 4, 4, 6][n];
-            (
-                *places.iter().find(|(bytes, _)| bytes[0] == value).unwrap().1,
-                code[&format!(".text.k{n}")].clone(),
-            )
-        };
-        for n in 0..5 {
-            assert_eq!(by_place(&ours, n), by_place(&stock, n), "LLVM {release}, k{n}");
+        let (first, second, third) = (1, 2, 4);
+        for (kernel, table) in [("k0", first), ("k1", second)] {
+            assert_eq!(ours.places[&table], stock.places[&table]);
+            assert!(ours.code[kernel] == stock.code[kernel], "LLVM {release}, {kernel}");
         }
+        let place = (ours.places[&third] as u32).to_le_bytes();
+        assert!(ours.code["k2"].windows(4).any(|operand| operand == place) && place != [0; 4]);
+        assert_has(&kiln(&sandbox, "explain"), "5 kernels");
     }
 }

@@ -20,7 +20,7 @@ const PINNED: [(&str, &str); 9] = [
     ("AMD's units", "0c9a7c6dd8c55b62"),
     ("AMD's units, with function units", "477b213b14c81ebf"),
     ("NVIDIA's units", "3647413c4dda89a7"),
-    ("AMD's jobs", "e110a148ddf2af2a"),
+    ("AMD's jobs", "9a659c616326b021"),
     ("LLVM 19's code object, by programs", "c5f6de9417f57178"),
     ("LLVM 19's code object, by library", "226a46566a723d90"),
     ("LLVM 22's code object, by library", "20ca165ac55f0e7b"),

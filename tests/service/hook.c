@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,6 +32,8 @@ static void obey(void) {
 }
 
 static void obey_once_there_is_a_job(void) {
+  // The copy does this for itself, but only once this has returned.
+  if (order("wait", program_invocation_short_name)) prctl(PR_SET_PDEATHSIG, SIGKILL);
   poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, -1);
   obey();
 }

@@ -1,6 +1,8 @@
 //! What spares a small job its start: forkers, and units that small kernels share.
 
-use kiln_harness::{Sandbox, compare, sandbox};
+use std::fs;
+
+use kiln_harness::{Sandbox, compare, sandbox, wait_for};
 use rustix::process::Signal;
 
 use crate::hook::Hooked;
@@ -15,9 +17,18 @@ fn link_by_programs(sandbox: &Sandbox, hooked: &Hooked, seed: u32) -> Vec<u8> {
     sandbox.read("out")
 }
 
-/// Each with the copy that waits for its next job.
 fn forkers(hooked: &Hooked) -> Vec<u32> {
     processes(|command| command == format!("{}/ld.lld\0--kiln-forker\0", hooked.bin.display()))
+}
+
+/// The one forker, and its copy that waits for the next job.
+fn waiting(hooked: &Hooked) -> (u32, u32) {
+    let with_copy = |pid| {
+        Some((pid, fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok()?.trim().parse().ok()?))
+    };
+    wait_for("one forker", || {
+        Some(forkers(hooked)).filter(|all| all.len() == 2)?.into_iter().find_map(with_copy)
+    })
 }
 
 #[test]
@@ -30,19 +41,19 @@ fn a_program_is_loaded_once_and_gives_what_it_does_when_started_for_each_job() {
     assert!(forkers(&other).is_empty());
 
     assert!(link_by_programs(&forking, &one, 0) == expected[0]);
-    let first = forkers(&one);
+    let (forker, first_copy) = waiting(&one);
     assert!(link_by_programs(&forking, &one, 1) == expected[1]);
-    let second = forkers(&one);
-    assert_eq!(first.iter().filter(|pid| second.contains(pid)).count(), 1);
+    let (same_forker, copy) = waiting(&one);
+    assert!(same_forker == forker && copy != first_copy);
 
     // A copy that is killed while it waits costs no job.
-    for &copy in second.iter().filter(|pid| !first.contains(pid)) {
-        send(copy, Signal::KILL);
-    }
+    send(copy, Signal::KILL);
     assert!(link_by_programs(&forking, &one, 2) == expected[2]);
-    let last = forkers(&one);
-    forking.stop_daemon();
-    second.into_iter().chain(last).for_each(wait_until_gone);
+
+    // Nor does one outlive its forker.
+    let (forker, copy) = waiting(&one);
+    send(forker, Signal::KILL);
+    wait_until_gone(copy);
 }
 
 #[test]

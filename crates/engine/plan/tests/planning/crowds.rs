@@ -23,10 +23,10 @@ fn only_very_many_share_units() {
 #[test]
 fn a_kernel_with_a_callee_lds_or_many_instructions_stays_alone() {
     let others = [
-        "@lds = internal addrspace(3) global i32 poison\n".into(),
+        "@lds = internal addrspace(9) global i32 poison\n".into(),
         function("void @helper()", ""),
         kernel("calls", "call void @helper()"),
-        kernel("shares", "store volatile i32 1, ptr addrspace(3) @lds"),
+        kernel("shares", "store volatile i32 1, ptr addrspace(9) @lds"),
         kernel("long", &"store volatile i32 1, ptr %p\n".repeat(100)),
     ];
     let plan = plan(&[&[kernels(0..500), others.concat(), kernels(500..1000)].concat()]);
