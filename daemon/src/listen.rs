@@ -23,6 +23,10 @@ use crate::{service, status};
 
 /// How long nothing may move between a farm and a caller, who may be busy with other work.
 const CALLER_PATIENCE: Duration = Duration::from_secs(80);
+/// A caller waits a round trip each time that it has sent this much. It is also what one call can
+/// pile up in memory, if the line is faster than the store.
+const NETWORK_WINDOW: u32 = 64 << 20;
+const LOCAL_WINDOW: u32 = 4 << 20;
 
 pub async fn locally(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
     let folder = &claim.folder;
@@ -34,7 +38,9 @@ pub async fn locally(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
         listener.with_context(|| format!("cannot make a socket in {}", folder.path().display()))?;
     fs::set_permissions(&socket, PermissionsExt::from_mode(0o600))?;
     let routes = service::routes(daemon, &Gate::Local);
-    tokio::spawn(server().add_routes(routes).serve_with_incoming(UnixListenerStream::new(listener)));
+    tokio::spawn(
+        with_window(LOCAL_WINDOW).add_routes(routes).serve_with_incoming(UnixListenerStream::new(listener)),
+    );
     claim.show_released_clients(&daemon.config, daemon.options.on_demand);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), pid = std::process::id(), "ready");
     Ok(())
@@ -88,8 +94,12 @@ pub fn lines(listener: TcpListener) -> impl Stream<Item = io::Result<Line>> {
 }
 
 pub fn server() -> Server {
+    with_window(NETWORK_WINDOW)
+}
+
+fn with_window(window: u32) -> Server {
     Server::builder()
-        .initial_stream_window_size(4 << 20)
-        .initial_connection_window_size(8 << 20)
+        .initial_stream_window_size(window)
+        .initial_connection_window_size(2 * window)
         .max_frame_size(1 << 20)
 }

@@ -1,12 +1,11 @@
 //! Asks the daemon for device links, and chooses which of them may be split.
 
-use std::slice;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use kiln_command::LoadedLink;
 use kiln_connection::{Connection, LinkResult};
-use kiln_digest::KeyBuilder;
+use kiln_digest::{Digest, KeyBuilder};
 use kiln_inspect::budget::named_kernel;
 use kiln_job::{Method, Trait};
 use kiln_link::{DeviceLink, LinkOutcome, Recipe, Route, Split, TargetId};
@@ -34,62 +33,78 @@ impl Answer {
 impl Session {
     /// Does the links at once, and answers them in order. Nothing of them is shown yet.
     pub fn link(&self, requests: &[LoadedLink]) -> Result<Vec<Answer>> {
-        let doubts = requests.iter().map(|request| self.doubt(request)).collect::<Result<Vec<_>>>()?;
+        let doubts = self.doubts(requests)?;
         let links = requests.iter().zip(&doubts).map(|(request, doubt)| {
-            self.device_link(request, self.config.exact || request.exact || doubt.is_some())
+            (request, self.device_link(request, self.config.exact || request.exact || doubt.is_some()))
         });
-        let mut answers = self.ask(requests, links.collect())?;
+        let mut answers = self.ask(links)?;
+        let (mut links_again, mut places) = (Vec::new(), Vec::new());
         for ((request, doubt), answer) in requests.iter().zip(doubts).zip(&mut answers) {
             // Only a link's result shows which kernels it holds.
             if let Some(reason) = self.reason_to_be_exact(&answer.result) {
-                *answer = self.ask_one(request, self.device_link(request, true))?;
-                answer.went_whole_for(reason);
+                links_again.push((request, self.device_link(request, true)));
+                places.push((answer, reason));
             } else if let Some(reason) = doubt {
                 answer.went_whole_for(reason);
             }
         }
+        for (exact, (answer, reason)) in self.ask(links_again)?.into_iter().zip(places) {
+            *answer = exact;
+            answer.went_whole_for(reason);
+        }
         Ok(answers)
     }
 
-    /// Why a link that could be split must not be, on this toolchain.
-    fn doubt(&self, request: &LoadedLink) -> Result<Option<Reason>> {
-        let recipe = request.command.recipe().ok().filter(|_| !self.config.exact && !request.exact);
-        let Some(recipe) = recipe else { return Ok(None) };
-        let DeviceLink { toolchain, release, method, split, target, .. } = self.device_link(request, false);
-        if release.is_some_and(|release| release.has(Trait::Tested)) {
-            return Ok(None);
+    /// For each link that could be split, why it must not be on this toolchain. The trials run at once.
+    fn doubts(&self, requests: &[LoadedLink]) -> Result<Vec<Option<Reason>>> {
+        let (mut doubts, mut trials) = (vec![None; requests.len()], Vec::new());
+        for (request, doubt) in requests.iter().zip(&mut doubts) {
+            let Some((key, recipe)) = self.trial_for(request) else { continue };
+            match self.memory.recall::<Option<trial::Failure>>(key) {
+                Some(known) => *doubt = known.map(|failure| self.trial_failed(request, failure)),
+                None => trials.push((trial::link_like(request, recipe)?, key, request, doubt)),
+            }
         }
-        let reason = |failure: trial::Failure| Reason::TrialFailed {
-            release: release.map_or("an LLVM that gives no version".into(), |release| release.to_string()),
-            why: failure.why,
-        };
-        let mut key = KeyBuilder::for_result("trial");
-        key.digest(toolchain.id().0).number(method as u64).number(split as u64);
-        let key = key.texts(&[target.triple, target.id.0]).finish();
-        if let Some(known) = self.memory.recall::<Option<trial::Failure>>(key) {
-            return Ok(known.map(reason));
+        let both_ways = trials.iter().flat_map(|(trial, ..)| trial).flat_map(|trial| {
+            // The history of the user's output must not have the trial in it.
+            let link = |exact| DeviceLink { output: "kiln's trial".into(), ..self.device_link(trial, exact) };
+            [(trial, link(true)), (trial, link(false))]
+        });
+        let mut answers = self.ask(both_ways)?.into_iter();
+        let mut next = || answers.next().map(|answer| answer.result).context("the daemon did not answer");
+        for (trial, key, request, doubt) in trials {
+            let failure = match trial {
+                Ok(_) => trial::judge(&next()?, &next()?).err(),
+                Err(failure) => Some(failure),
+            };
+            if failure.as_ref().is_none_or(|failure| failure.is_lasting) {
+                self.memory.remember(key, &failure, &Watched::default(), SystemTime::now());
+            }
+            *doubt = failure.map(|failure| self.trial_failed(request, failure)).inspect(|reason| {
+                self.say_once("trial", &format!("{}, so its links go whole", text::reason(reason)));
+            });
         }
-        let failure = self.run_trial(request, recipe)?.err();
-        if failure.as_ref().is_none_or(|failure| failure.is_lasting) {
-            self.memory.remember(key, &failure, &Watched::default(), SystemTime::now());
-        }
-        let say = |reason: &Reason| {
-            self.say_once("trial", &format!("{}, so its links go whole", text::reason(reason)));
-        };
-        Ok(failure.map(reason).inspect(say))
+        Ok(doubts)
     }
 
-    fn run_trial(&self, users: &LoadedLink, recipe: &Recipe) -> Result<Result<(), trial::Failure>> {
-        let request = match trial::link_like(users, recipe)? {
-            Ok(request) => request,
-            Err(failure) => return Ok(Err(failure)),
-        };
-        let result = |exact| {
-            // The history of the user's output must not have the trial in it.
-            let link = DeviceLink { output: "kiln's trial".into(), ..self.device_link(&request, exact) };
-            self.ask_one(&request, link).map(|answer| answer.result)
-        };
-        Ok(trial::judge(&result(true)?, &result(false)?))
+    /// The key of the trial that the link needs before it is split, if it needs one.
+    fn trial_for<'a>(&self, request: &'a LoadedLink) -> Option<(Digest, &'a Recipe)> {
+        let recipe = request.command.recipe().ok().filter(|_| !self.config.exact && !request.exact)?;
+        let DeviceLink { toolchain, release, method, split, target, .. } = self.device_link(request, false);
+        if release.is_some_and(|release| release.has(Trait::Tested)) {
+            return None;
+        }
+        let mut key = KeyBuilder::for_result("trial");
+        key.digest(toolchain.id().0).number(method as u64).number(split as u64);
+        Some((key.texts(&[target.triple, target.id.0]).finish(), recipe))
+    }
+
+    fn trial_failed(&self, request: &LoadedLink, failure: trial::Failure) -> Reason {
+        let release = request.toolchain.release(&self.memory);
+        Reason::TrialFailed {
+            release: release.map_or("an LLVM that gives no version".into(), |release| release.to_string()),
+            why: failure.why,
+        }
     }
 
     fn reason_to_be_exact(&self, result: &LinkResult) -> Option<Reason> {
@@ -102,12 +117,12 @@ impl Session {
         }
     }
 
-    fn ask_one(&self, request: &LoadedLink, link: DeviceLink) -> Result<Answer> {
-        self.ask(slice::from_ref(request), vec![link])?.pop().context("the daemon did not answer")
-    }
-
-    /// `links` has one for each request.
-    pub(super) fn ask(&self, requests: &[LoadedLink], links: Vec<DeviceLink>) -> Result<Vec<Answer>> {
+    /// One call for all links of a toolchain, since each call is a round trip to a farm.
+    pub(super) fn ask<'a>(
+        &self,
+        links: impl IntoIterator<Item = (&'a LoadedLink, DeviceLink)>,
+    ) -> Result<Vec<Answer>> {
+        let (requests, links): (Vec<_>, Vec<_>) = links.into_iter().unzip();
         let (mut answers, mut links) = (Vec::new(), links.into_iter());
         for batch in requests.chunk_by(|one, other| one.toolchain.id() == other.toolchain.id()) {
             let contents = batch.iter().flat_map(|request| request.contents.clone()).collect();

@@ -18,7 +18,7 @@ use super::state::Session;
 impl Session {
     /// Does the requests at once, and answers them in order.
     pub fn compile(&self, requests: &[LoadedLink]) -> Result<Vec<Answer>> {
-        self.ask(requests, requests.iter().map(|request| self.device_link(request, false)).collect())
+        self.ask(requests.iter().map(|request| (request, self.device_link(request, false))))
     }
 
     /// Connects to the daemon, if that has not been tried. A failure shows when it is needed.

@@ -165,6 +165,8 @@ impl Session {
             let connection = match self.connection.into_inner() {
                 Some(Err(_)) if self.config.server.is_some() => Connection::open_local_to_ask(&self.config),
                 None if record.route == Route::Fallback => Connection::open_local_to_ask(&self.config),
+                // Its stand-ins have been answered.
+                None if !account.methods.is_empty() => Connection::open_to_record(&self.config),
                 connection => connection.unwrap_or_else(|| Connection::open(&self.config)),
             };
             let _ = connection.and_then(|connection| connection.record_link(&record));

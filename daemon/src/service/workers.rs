@@ -9,6 +9,7 @@ use kiln_proto::v1::order::Kind as Order;
 use kiln_proto::v1::worker_message::Kind as Message;
 use kiln_proto::v1::workers_server::Workers;
 use kiln_proto::{micros, required, v1};
+use tokio::time::{Instant, MissedTickBehavior};
 use tonic::{Request, Response, Status, Streaming};
 
 use super::Service;
@@ -18,6 +19,9 @@ use crate::scheduler::WorkerHandle;
 const HEARTBEATS_PER_LEASE: u32 = 5;
 /// The local worker's death is seen at once, so its silence only means a machine under load.
 const LOCAL_LEASE: Duration = Duration::from_secs(120);
+/// An empty order follows this much silence, since a worker's pings wait behind its results, which a
+/// proxy may have taken long ago.
+const REASSURANCE: Duration = Duration::from_secs(2);
 
 struct Messages {
     /// A heartbeat may wait behind a large result.
@@ -55,7 +59,11 @@ impl Workers for Service {
             heartbeat_interval: micros(lease / HEARTBEATS_PER_LEASE),
             max_blob_size: self.0.options.max_blob_size.0,
         });
-        let orders = stream::iter([welcome]).chain(orders).map(|kind| Ok(v1::Order { kind: Some(kind) }));
+        let orders = stream::iter([welcome]).chain(orders);
+        let mut silences = tokio::time::interval_at(Instant::now() + REASSURANCE, REASSURANCE);
+        silences.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let orders = tokio_stream::StreamExt::timeout_repeating(orders, silences);
+        let orders = orders.map(|kind| Ok(v1::Order { kind: kind.ok() }));
         Ok(Response::new(orders.take_until(self.0.stopping.clone().cancelled_owned()).boxed()))
     }
 }

@@ -6,6 +6,7 @@
 //! - Only its owner can reach a local daemon's socket, which is on local storage.
 //! - A command's work is done by a daemon with that command's terms, or by one that was started by hand.
 //! - Every call carries the protocol's version.
+//! - A link's round trips don't grow with its files, targets or units.
 //! - A blob that arrives is checked against its digest.
 //! - A peer that hangs or vanishes costs seconds, never an endless wait. A slow one is waited for.
 
@@ -96,6 +97,11 @@ impl Connection {
     /// For what a daemon knows. It replaces no local daemon, and waits for a server that links have given up.
     pub fn open_to_ask(config: &Config) -> Result<Self, ConnectionError> {
         Self::connect(config, config.server.as_deref(), Purpose::Ask)
+    }
+
+    /// For the record of a command that the daemon has just served. It saves a server's first, empty call.
+    pub fn open_to_record(config: &Config) -> Result<Self, ConnectionError> {
+        Self::connect(config, config.server.as_deref(), Purpose::Record)
     }
 
     pub fn open_local_to_ask(config: &Config) -> Result<Self, ConnectionError> {

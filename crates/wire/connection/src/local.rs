@@ -26,6 +26,8 @@ pub enum Purpose {
     Work,
     /// Only what it knows, so any daemon of the place will do.
     Ask,
+    /// To record a command that it has just served.
+    Record,
 }
 
 /// Another of kiln's programs, which are installed side by side.

@@ -109,7 +109,12 @@ impl Peer {
         let (deadline, pause) = (Instant::now() + patience, Duration::from_millis(100));
         let is_away = self.purpose == Purpose::Work && outage.is_known();
         let transport = loop {
-            match if is_away { server.connect_within(GLANCE).await } else { server.connect().await } {
+            let attempt = match self.purpose {
+                Purpose::Record => server.connect_without_calling().await,
+                _ if is_away => server.connect_within(GLANCE).await,
+                _ => server.connect().await,
+            };
+            match attempt {
                 Err(_) if !is_away && Instant::now() + pause < deadline => tokio::time::sleep(pause).await,
                 result => break result.map_err(|error| self.lost(error))?,
             }

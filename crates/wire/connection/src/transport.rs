@@ -31,6 +31,10 @@ const FIRST_ANSWER: Duration = Duration::from_secs(3);
 const SERVER_PATIENCE: Duration = Duration::from_secs(7);
 /// A local daemon's death is seen at once, and its pulse shows a frost. Silence most likely means load.
 const LOCAL_PATIENCE: Duration = Duration::from_secs(30);
+/// A farm waits a round trip each time that it has sent this much. A caller keeps all that it asks for,
+/// so a smaller window would save it no memory.
+const SERVER_WINDOW: u32 = 512 << 20;
+const LOCAL_WINDOW: u32 = 4 << 20;
 
 /// A daemon on the network.
 pub struct Server {
@@ -54,6 +58,7 @@ impl Server {
         let mut endpoint = tuned(
             Endpoint::from_shared(full_url).map_err(|error| invalid(root_cause(&error)))?,
             Line::PING_PATIENCE,
+            SERVER_WINDOW,
         );
         if endpoint.uri().scheme_str() == Some("https") {
             let tls = match &config.ca {
@@ -75,21 +80,31 @@ impl Server {
     }
 
     pub(crate) async fn connect_within(&self, patience: Duration) -> Result<Transport, ConnectionError> {
-        let unreachable = |cause| ConnectionError::Unreachable { address: self.address.clone(), cause };
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        let lines = tcp.map_response(|stream| TokioIo::new(Line::new(stream.into_inner(), SERVER_PATIENCE)));
         let contact = async {
-            let channel = self.endpoint.connect_with_connector(lines).await;
-            let channel = channel.map_err(|error| unreachable(self.with_remedy(root_cause(&error))))?;
-            let transport =
-                Transport { channel, headers: Headers(self.authorization.clone()), compress: true };
+            let transport = self.open().await?;
             match transport.download(&[]).await {
-                Err(ConnectionError::Broken(cause)) => Err(unreachable(cause)),
+                Err(ConnectionError::Broken(cause)) => Err(self.unreachable(cause)),
                 _answer_or_refusal => Ok(transport),
             }
         };
-        tokio::time::timeout(patience, contact).await.map_err(|_| unreachable("no answer".into()))?
+        tokio::time::timeout(patience, contact).await.map_err(|_| self.unreachable("no answer"))?
+    }
+
+    pub(crate) async fn connect_without_calling(&self) -> Result<Transport, ConnectionError> {
+        tokio::time::timeout(FIRST_ANSWER, self.open()).await.map_err(|_| self.unreachable("no answer"))?
+    }
+
+    async fn open(&self) -> Result<Transport, ConnectionError> {
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        let lines = tcp.map_response(|stream| TokioIo::new(Line::new(stream.into_inner(), SERVER_PATIENCE)));
+        let channel = self.endpoint.connect_with_connector(lines).await;
+        let channel = channel.map_err(|error| self.unreachable(self.with_remedy(root_cause(&error))))?;
+        Ok(Transport { channel, headers: Headers(self.authorization.clone()), compress: true })
+    }
+
+    fn unreachable(&self, cause: impl Into<String>) -> ConnectionError {
+        ConnectionError::Unreachable { address: self.address.clone(), cause: cause.into() }
     }
 
     /// By default `openssl req -x509` makes an authority's certificate, and names no host in it.
@@ -107,13 +122,13 @@ impl Server {
 }
 
 /// Pings find a peer that has hung or vanished, which would otherwise look like a long link.
-fn tuned(endpoint: Endpoint, patience: Duration) -> Endpoint {
+fn tuned(endpoint: Endpoint, patience: Duration, window: u32) -> Endpoint {
     endpoint
         .http2_keep_alive_interval(Duration::from_secs(2))
         .keep_alive_while_idle(true)
         .keep_alive_timeout(patience)
-        .initial_stream_window_size(4 << 20)
-        .initial_connection_window_size(8 << 20)
+        .initial_stream_window_size(window)
+        .initial_connection_window_size(2 * window)
         .max_frame_size(1 << 20)
 }
 
@@ -159,7 +174,7 @@ impl Transport {
             let socket = socket.clone();
             async move { io::Result::Ok(TokioIo::new(UnixStream::connect(socket).await?)) }
         });
-        match tuned(Endpoint::from_static("http://kilnd"), LOCAL_PATIENCE)
+        match tuned(Endpoint::from_static("http://kilnd"), LOCAL_PATIENCE, LOCAL_WINDOW)
             .connect_with_connector(connector)
             .await
         {
