@@ -6,6 +6,7 @@ mod pace;
 mod policy;
 mod queue;
 mod seat;
+mod sent;
 mod transfer;
 mod worker;
 
@@ -56,7 +57,7 @@ struct State {
     expected: HashSet<WorkerId>,
     /// The paths of local clients' toolchains, as they sent them.
     toolchains: HashMap<ToolchainId, Bytes>,
-    /// Generated inputs that were too large to travel with their job.
+    /// Inputs that did not travel with their job, and that the store may lack.
     staged: HashMap<JobId, HashMap<Digest, Bytes>>,
     /// How many jobs the last local client allowed at once.
     local_jobs: usize,
@@ -213,16 +214,20 @@ impl Scheduler {
         };
         match transfer::assignment(id.0, &request, &self.store).await {
             Ok((assignment, staged)) => {
-                let mut state = lock(&self.state);
-                if !staged.is_empty() && state.waiters.contains_key(&id) {
-                    state.staged.insert(id, staged);
-                }
+                self.stage(id, staged);
                 Some(Order::Assign(assignment))
             }
             Err(error) => {
                 self.change(|state, now| state.fail(id, error, now));
                 None
             }
+        }
+    }
+
+    fn stage(&self, job: JobId, inputs: HashMap<Digest, Bytes>) {
+        let mut state = lock(&self.state);
+        if !inputs.is_empty() && state.waiters.contains_key(&job) {
+            state.staged.entry(job).or_default().extend(inputs);
         }
     }
 

@@ -16,6 +16,7 @@ use kiln_connection::{ConnectionError, Server, Transport};
 use kiln_proto::v1;
 
 use crate::allocation::Allocation;
+use crate::blobs;
 use crate::invitation::{Input, Invitation};
 use crate::runner::Runner;
 use crate::scratch::Scratch;
@@ -49,7 +50,8 @@ async fn work(invitation: &Invitation) -> Result<()> {
     let transport = call(invitation, &scratch).await?;
 
     let Allocation { name, slots, memory } = Allocation::of_this_process();
-    let hello = v1::Hello { name, slots: slots.try_into()?, memory, ..Default::default() };
+    let blob_cache = blobs::default_size(memory);
+    let hello = v1::Hello { name, slots: slots.try_into()?, memory, blob_cache, ..Default::default() };
     let runner = Arc::new(Runner::new(scratch, slots, memory, None));
     match session::serve(transport, hello, Standing::Guest, &runner, drain_signal()?).await {
         Ok(()) => {}

@@ -14,6 +14,7 @@
 mod admission;
 mod allocation;
 mod allowed;
+mod blobs;
 mod child;
 mod forker;
 mod guest;
@@ -118,6 +119,7 @@ async fn serve_farm(config: &Config, options: WorkerFlags, scratch: Scratch, mem
         name: options.name.unwrap_or_else(host_name),
         slots: slots.try_into()?,
         memory,
+        blob_cache: options.blob_cache.map_or(blobs::default_size(memory), |size| size.0),
         toolchains: toolchains.iter().map(|toolchain| encode_digest(toolchain.id().0)).collect(),
         releases: toolchains
             .iter()

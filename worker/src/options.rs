@@ -31,6 +31,9 @@ pub struct WorkerFlags {
     /// The memory that one job may take [default: the same]
     #[arg(long, value_name = "SIZE")]
     pub job_memory: Option<Size>,
+    /// The memory for inputs that later jobs may need [default: a sixteenth of --memory, up to 2GiB]
+    #[arg(long, value_name = "SIZE")]
+    pub blob_cache: Option<Size>,
     /// How long one job may run
     #[arg(long, value_name = "TIME", default_value = "6h", value_parser = humantime::parse_duration)]
     pub job_time: Duration,

@@ -1,6 +1,5 @@
 //! One call to the daemon. When it ends, so do its jobs: the daemon has given them to others.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,10 +11,11 @@ use kiln_job::ToolchainId;
 use kiln_proto::v1::job_result::Kind as Answer;
 use kiln_proto::v1::order::Kind as Order;
 use kiln_proto::v1::worker_message::Kind as Message;
-use kiln_proto::{INLINE_BUDGET, decode_digest, micros, required, v1};
+use kiln_proto::{INLINE_BUDGET, Malformed, decode_digest, micros, required, v1};
 use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
+use crate::blobs::{Blobs, Inputs};
 use crate::job::{FetchedJob, Stop, Verdict};
 use crate::proof::Proofs;
 use crate::runner::Runner;
@@ -50,14 +50,17 @@ pub async fn serve(
 
     let mut heartbeats = tokio::time::interval(Duration::from_micros(welcome.heartbeat_interval.max(1000)));
     heartbeats.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let blobs = Arc::new(Blobs::new(transport.clone(), hello.blob_cache));
     let (mut tasks, mut proofs) = (Tasks::default(), Proofs::new(runner, hello));
     let mut is_draining = false;
     let end = loop {
         tokio::select! {
             order = orders.message() => match order.map(|order| order.map(|order| order.kind)) {
-                Ok(Some(Some(Order::Assign(job)))) => {
-                    let (id, limit) = (job.id, Size(welcome.max_blob_size));
-                    tasks.start(id, answer(job, transport.clone(), runner.clone(), limit));
+                Ok(Some(Some(Order::Assign(mut job)))) => {
+                    let (id, label, limit) = (job.id, job.label.clone(), Size(welcome.max_blob_size));
+                    let inputs = blobs.unpack(std::mem::take(&mut job.inputs));
+                    let fetched = fetch(job, inputs, blobs.clone());
+                    tasks.start(id, answer(label, fetched, transport.clone(), runner.clone(), limit));
                 }
                 Ok(Some(Some(Order::Cancel(id)))) => tasks.cancel(id),
                 Ok(Some(Some(Order::Slots(slots)))) if standing == Standing::Local => {
@@ -94,10 +97,15 @@ pub async fn serve(
     end
 }
 
-async fn answer(job: v1::Assignment, transport: Transport, runner: Arc<Runner>, limit: Size) -> Answer {
-    let label = job.label.clone();
+async fn answer(
+    label: String,
+    job: impl Future<Output = Result<FetchedJob, Stop>>,
+    transport: Transport,
+    runner: Arc<Runner>,
+    limit: Size,
+) -> Answer {
     let work = async {
-        let (verdict, duration) = runner.run(&fetch(job, &transport).await?).await?;
+        let (verdict, duration) = runner.run(&job.await?).await?;
         deliver(verdict, duration, &transport, limit).await
     };
     work.await.unwrap_or_else(|stop| {
@@ -109,26 +117,15 @@ async fn answer(job: v1::Assignment, transport: Transport, runner: Arc<Runner>, 
     })
 }
 
-async fn fetch(job: v1::Assignment, transport: &Transport) -> Result<FetchedJob, Stop> {
-    let mut named = Vec::new();
-    let mut blobs = HashMap::new();
-    for input in job.inputs {
-        let (digest, bytes) = required(input.blob, "blob")?.open()?;
-        blobs.extend(bytes.map(|bytes| (digest, bytes)));
-        named.push((input.name, digest));
-    }
-    let mut absent: Vec<_> =
-        named.iter().map(|input| input.1).filter(|blob| !blobs.contains_key(blob)).collect();
-    absent.sort_unstable();
-    absent.dedup();
-    if !absent.is_empty() {
-        blobs.extend(transport.download(&absent).await?);
-    }
-    let input = |(name, digest)| Ok((name, required(blobs.get(&digest), "input")?.clone()));
+async fn fetch(
+    job: v1::Assignment,
+    inputs: Result<Inputs, Malformed>,
+    blobs: Arc<Blobs>,
+) -> Result<FetchedJob, Stop> {
     Ok(FetchedJob {
         toolchain: ToolchainId(decode_digest(job.toolchain)?),
         action: required(job.action, "action")?.try_into()?,
-        inputs: named.into_iter().map(input).collect::<Result<_, Stop>>()?,
+        inputs: blobs.complete(inputs?).await?,
         outputs: job.outputs,
     })
 }

@@ -13,6 +13,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use super::policy::Policy;
 use super::queue::{ClientId, JobId, Share};
+use super::sent::Sent;
 use super::worker::{WorkerId, WorkerKind};
 use super::{Scheduler, State, Worker};
 use crate::sync::lock;
@@ -73,7 +74,7 @@ impl WorkerHandle {
         hello: v1::Hello,
         seat: Option<WorkerId>,
     ) -> Result<(Self, impl Stream<Item = Order> + use<>), Malformed> {
-        let v1::Hello { name, slots, memory, toolchains, releases, local, .. } = hello;
+        let v1::Hello { name, slots, memory, toolchains, releases, local, blob_cache, .. } = hello;
         let kind = if local {
             WorkerKind::Local
         } else if !(1..=MOST_SLOTS).contains(&slots) {
@@ -107,6 +108,15 @@ impl WorkerHandle {
         let preparer = scheduler.clone();
         let orders = UnboundedReceiverStream::new(outgoing).map(move |order| preparer.clone().prepare(order));
         let orders = orders.buffered(PREPARED_AT_ONCE).filter_map(std::future::ready);
+        let (stager, mut sent) = (scheduler.clone(), Sent::to_worker_that_keeps(blob_cache));
+        let orders = orders.map(move |mut order| {
+            if let Order::Assign(job) = &mut order
+                && blob_cache > 0
+            {
+                stager.stage(JobId(job.id), sent.leave_out_of(job));
+            }
+            order
+        });
         Ok((Self { scheduler: scheduler.clone(), id, local }, orders))
     }
 
