@@ -27,6 +27,15 @@ pub struct Sample {
     pub took: Duration,
 }
 
+impl Sample {
+    fn scaled_to(&self, estimate: Duration) -> Duration {
+        match estimate < self.estimate {
+            true => self.took.mul_f64(estimate.div_duration_f64(self.estimate)),
+            false => self.took,
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Pace {
     finished: VecDeque<Sample>,
@@ -43,16 +52,17 @@ impl Pace {
         self.finished.clear();
     }
 
+    /// How long a job takes if it is like the one that finished last.
+    pub fn like_the_last(&self, estimate: Duration) -> Option<Duration> {
+        self.finished.front().map(|last| last.scaled_to(estimate))
+    }
+
     pub fn predict(&self, estimate: Duration, running: &[Sample]) -> Duration {
         mean(estimate, self.finished.iter()).max(mean(estimate, running.iter()))
     }
 }
 
 fn mean<'a>(estimate: Duration, samples: impl ExactSizeIterator<Item = &'a Sample>) -> Duration {
-    let like = |sample: &Sample| match estimate < sample.estimate {
-        true => sample.took.mul_f64(estimate.div_duration_f64(sample.estimate)),
-        false => sample.took,
-    };
     let count = samples.len().max(1) as u32;
-    samples.map(like).sum::<Duration>() / count
+    samples.map(|sample| sample.scaled_to(estimate)).sum::<Duration>() / count
 }

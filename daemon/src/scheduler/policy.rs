@@ -3,12 +3,13 @@
 //!
 //! A free slot goes to the client with the fewest jobs under way, so a small link never waits behind
 //! a huge one, and takes that client's longest job, so a link doesn't end on one long job started
-//! late. A worker also gets a spare job for each slot, to hide the round trip. Only short jobs are
-//! sent ahead like that: a long one gains nothing by it, and might wait behind another long one.
-//! When the queue is empty, idle slots take over spare jobs, and then race the stragglers.
+//! late. A worker also gets a spare job for each slot, to hide the round trip: see `spares`. When the
+//! queue is empty, idle slots take over spare jobs, and then race the stragglers.
 
 mod guests;
+mod spares;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
@@ -18,7 +19,6 @@ use super::pace::{Pace, Sample};
 use super::queue::{ClientId, JobId, JobSpec, Place, Queue, Share};
 use super::worker::{Worker, WorkerId, WorkerKind};
 
-const SHORT_JOB: Duration = Duration::from_millis(500);
 /// A job that has run for three times its estimate, and this long besides, is a straggler.
 const STRAGGLER_MARGIN: Duration = Duration::from_secs(5);
 /// How long jobs wait for a worker that has left, or for the first workers after a start.
@@ -128,6 +128,8 @@ impl Policy {
         let is_dispensable = self.workers.iter().any(can_stand_in);
         if let Some(worker) = self.workers.get_mut(&worker)
             && !worker.is_local()
+            // The inputs of a job that has ended elsewhere are gone, by no fault of this worker.
+            && worker.started(id).is_some()
             && now >= worker.resting_until
         {
             let step = if is_dispensable { worker.rests.min(PENALTIES.len() - 1) } else { 0 };
@@ -146,10 +148,7 @@ impl Policy {
         worker.draining = true;
         self.last_offered.extend(worker.farm_toolchains().map(|toolchain| (toolchain, now)));
         for job in worker.spares().collect::<Vec<_>>() {
-            self.recall(job, id, now);
-            if self.jobs[&job].workers.is_empty() {
-                self.queue.push(job, &self.jobs[&job].spec);
-            }
+            self.put_back(job, id, now);
         }
     }
 
@@ -165,9 +164,9 @@ impl Policy {
     /// What to tell the workers, after any of the events above.
     pub fn decide(&mut self, now: Duration) -> Vec<Decision> {
         self.resize_local_worker();
-        self.fill(1, Duration::MAX, now);
+        self.fill(1, now);
         self.move_spares(now);
-        self.fill(2, SHORT_JOB, now);
+        self.fill(2, now);
         let drained = self.workers.iter().filter(|(_, worker)| worker.draining && worker.jobs.is_empty());
         self.decisions.extend(drained.map(|(&id, _)| Decision::Dismiss(id)));
         std::mem::take(&mut self.decisions)
@@ -175,7 +174,11 @@ impl Policy {
 
     /// To be called a few times a second. Returns the jobs that it has given up, for want of a worker.
     pub fn tick(&mut self, now: Duration) -> Vec<JobId> {
-        self.fill(1, Duration::MAX, now);
+        for (job, holder) in self.stuck_spares(now) {
+            self.put_back(job, holder, now);
+        }
+        self.fill(1, now);
+        self.move_spares(now);
         self.race_stragglers(now);
         let hopeless = |(toolchain, place)| place == Place::Farm && !self.farm_may_serve(toolchain, now);
         let stranded: Vec<_> = self.queue.waiting(hopeless).collect();
@@ -247,13 +250,14 @@ impl Policy {
     }
 
     /// Deals jobs like cards, one to each worker in turn, so that the longest ones spread out.
-    fn fill(&mut self, jobs_per_slot: usize, longest: Duration, now: Duration) {
+    fn fill(&mut self, jobs_per_slot: usize, now: Duration) {
         let mut hungry = if self.queue.len() == 0 { Vec::new() } else { self.with_room(jobs_per_slot, now) };
         while !hungry.is_empty() {
             hungry.retain(|&id| {
                 let worker = &self.workers[&id];
                 let next = self.queue.next(|client, lane| worker.takes(client, lane));
-                let Some(job) = next.filter(|job| self.jobs[job].spec.estimate <= longest) else {
+                let Some(job) = next.filter(|&job| jobs_per_slot == 1 || self.may_go_ahead(job, worker, now))
+                else {
                     return false;
                 };
                 self.queue.remove(job, &self.jobs[&job].spec);
@@ -269,9 +273,11 @@ impl Policy {
             return;
         }
         let spares = self.workers.iter().flat_map(|(&id, worker)| worker.spares().map(move |job| (job, id)));
+        let mut spares: Vec<_> = spares.collect();
+        spares.sort_by_cached_key(|(job, _)| Reverse(self.jobs[job].spec.estimate));
         // The idle may all lack a toolchain, and this runs after every event.
         let mut unwanted = BTreeSet::new();
-        for (job, holder) in spares.collect::<Vec<_>>() {
+        for (job, holder) in spares {
             let JobSpec { client, lane, .. } = self.jobs[&job].spec;
             if unwanted.contains(&(client, lane)) {
                 continue;
@@ -320,6 +326,13 @@ impl Policy {
         client.assigned_locally += usize::from(worker.is_local());
         self.queue.note_turn(job.spec.client);
         self.decisions.push(decision(id, to));
+    }
+
+    fn put_back(&mut self, id: JobId, from: WorkerId, now: Duration) {
+        self.recall(id, from, now);
+        if self.jobs[&id].workers.is_empty() {
+            self.queue.push(id, &self.jobs[&id].spec);
+        }
     }
 
     fn recall(&mut self, id: JobId, from: WorkerId, now: Duration) {

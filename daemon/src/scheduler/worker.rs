@@ -32,7 +32,7 @@ pub enum Reach {
 pub struct Worker {
     pub reach: Reach,
     pub slots: usize,
-    /// In the order sent. The first `slots` are running, since the time beside them.
+    /// In the order sent. The first `slots` are running since the time beside them, and the rest waiting.
     pub jobs: Vec<(JobId, Duration)>,
     pub finished: u64,
     pub draining: bool,

@@ -1,4 +1,4 @@
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 
 use kiln_digest::Digest;
 
@@ -28,7 +28,7 @@ fn submit(policy: &mut Policy, job: u64, client: ClientId, millis: u64) {
 }
 
 #[test]
-fn the_longest_jobs_start_first_and_are_not_sent_ahead() {
+fn the_longest_jobs_start_first_and_are_not_sent_far_ahead() {
     let mut policy = farm(&[A, B], 1);
     [1000, 3000, 2000]
         .into_iter()
@@ -44,7 +44,64 @@ fn a_small_link_gets_the_next_slot_from_a_huge_one() {
     policy.decide(START);
     submit(&mut policy, 100, ClientId(2), 1000);
     assert!(policy.finish(JobId(0), A, START));
-    assert_eq!(policy.decide(START), [Assign(JobId(100), A)]);
+    assert_eq!(policy.decide(START)[0], Assign(JobId(100), A));
+}
+
+fn after_tick(policy: &mut Policy, millis: u64) -> Vec<Decision> {
+    policy.tick(Duration::from_millis(millis));
+    policy.decide(Duration::from_millis(millis))
+}
+
+#[test]
+fn a_long_job_goes_to_the_slot_that_is_about_to_come_free_and_returns_if_it_does_not() {
+    let mut policy = farm(&[A, B], 1);
+    (0..).zip([9000, 4000, 3000, 2000]).for_each(|(job, time)| submit(&mut policy, job, ClientId(0), time));
+    policy.decide(START);
+    assert_eq!(after_tick(&mut policy, 3250), []);
+    assert_eq!(after_tick(&mut policy, 3500), [Assign(JobId(2), B)]);
+    assert_eq!(after_tick(&mut policy, 4500), []);
+    assert_eq!(after_tick(&mut policy, 4750), [Cancel(JobId(2), B)]);
+
+    // It has its rank again, and a client that has come meanwhile has its turn.
+    submit(&mut policy, 4, ClientId(2), 1000);
+    assert_eq!(after_tick(&mut policy, 8500), [Assign(JobId(4), A)]);
+    policy.finish(JobId(1), B, Duration::from_millis(8600));
+    assert_eq!(after_tick(&mut policy, 8600), [Assign(JobId(2), B)]);
+}
+
+#[test]
+fn a_worker_always_has_its_next_job_whether_estimates_are_right_or_only_ranks() {
+    for (estimate, time) in [(10, 10), (3000, 3000), (10_000, 20), (1000, 2000)] {
+        let (mut policy, mut held) = (farm(&[A], 1), VecDeque::new());
+        (0..20).for_each(|job| submit(&mut policy, job, ClientId(0), estimate));
+        for millis in (0..19 * time).step_by(10) {
+            if millis > 0 && millis % time == 0 {
+                assert!(held.len() == 2 || millis == time, "{estimate} ms for {time} ms, at {millis} ms");
+                assert!(policy.finish(held.pop_front().unwrap(), A, Duration::from_millis(millis)));
+            }
+            for decision in after_tick(&mut policy, millis) {
+                match decision {
+                    Assign(job, _) => held.push_back(job),
+                    _ => drop(held.pop_back()),
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn an_idle_worker_takes_over_the_longest_spare_and_a_late_loss_costs_no_rest() {
+    let (mut policy, idle) = (farm(&[A, B], 1), WorkerId(2));
+    (0..2).for_each(|job| submit(&mut policy, job, ClientId(0), 10));
+    submit(&mut policy, 2, ClientId(0), 5);
+    policy.decide(START);
+    submit(&mut policy, 3, ClientId(0), 9000);
+    assert_eq!(policy.decide(START), [Assign(JobId(3), B)]);
+    policy.join(idle, WorkerKind::Farm { slots: 1, toolchains: [toolchain(0)].into() });
+    assert_eq!(policy.decide(START), [Cancel(JobId(3), B), Assign(JobId(3), idle)]);
+
+    assert!(!policy.lose(JobId(3), B, START) && policy.finish(JobId(1), B, START));
+    assert_eq!(policy.decide(START), [Cancel(JobId(2), A), Assign(JobId(2), B)]);
 }
 
 #[test]
