@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import compiles
+import network
 import report
 import targets
 from measure import adopt_orphans
@@ -21,7 +22,7 @@ SCALED = ("solver", "dispatch")
 
 def options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
-    rows = [*GROUPS, "passthrough", "scale", "cycle", "compiles"]
+    rows = [*GROUPS, "passthrough", "scale", "cycle", "network", "compiles"]
     parser.add_argument("--workloads", nargs="*", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument(
         "--rows", nargs="+", choices=rows, default=rows, help="which groups of rows to measure"
@@ -74,6 +75,9 @@ def main() -> None:
         (folder / "results.md").write_text(text)
         (folder / "results.svg").write_text(report.chart(everything))
         (folder / "results.json").write_text(json.dumps(list(map(dataclasses.asdict, everything)), indent=1))
+    if "network" in args.rows:
+        text += network.section(args.kiln, folder, args.llvm, args.repeats)
+        (folder / "results.md").write_text(text)
     for section in (
         compiles.compiles(args.kiln, folder, args.llvm, args.repeats) if "compiles" in args.rows else []
     ):

@@ -1,6 +1,8 @@
 //! What two cores can't show: `farm replay` plays the last link, which should be a cold one, on a
 //! simulated farm, and `farm dispatch WORKER LLVM-BIN` times a real daemon's hand-out of jobs.
+//! `farm relay ADDRESS MILLISECONDS` puts a real daemon that far away.
 
+mod relay;
 mod replay;
 mod throughput;
 
@@ -22,8 +24,30 @@ fn main() -> Result<(), Box<dyn Error>> {
             println!("The daemon handed out {rate:.0} trivial jobs a second (target: 2,000).");
             Ok(())
         }
-        _ => Err("usage: farm replay | farm dispatch WORKER LLVM-BIN".into()),
+        [command, address, delay] if command == "relay" => {
+            relay(&address.to_string_lossy(), Duration::from_millis(delay.to_string_lossy().parse()?))
+        }
+        _ => {
+            Err("usage: farm replay | farm dispatch WORKER LLVM-BIN | farm relay ADDRESS MILLISECONDS".into())
+        }
     }
+}
+
+/// Prints its URL. Then, for each line of input: the round trips, and the bytes to and from the daemon.
+fn relay(daemon: &str, delay: Duration) -> Result<(), Box<dyn Error>> {
+    let relay = relay::Relay::to(daemon, delay)?;
+    println!("{}", relay.url);
+    for _ in std::io::stdin().lines().map_while(Result::ok) {
+        let connections = relay.take();
+        let sum = |figure: fn(&relay::Traffic) -> u64| connections.iter().map(figure).sum::<u64>();
+        println!(
+            "{} {} {}",
+            sum(|one| one.round_trips),
+            sum(|one| one.to_daemon),
+            sum(|one| one.from_daemon)
+        );
+    }
+    Ok(())
 }
 
 fn replay_last_link() -> Result<(), Box<dyn Error>> {

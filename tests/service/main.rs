@@ -17,4 +17,5 @@ mod shared_home;
 mod small_jobs;
 mod status;
 mod terms;
+mod traffic;
 mod waiting;
