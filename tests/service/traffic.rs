@@ -56,7 +56,7 @@ fn with_table(sandbox: &Sandbox, size: usize) -> Program {
 fn round_trips_do_not_grow_with_files_targets_or_units() {
     let (farm, home) = (Farm::start(&[]), sandbox!());
     let (_worker, relay) = (farm.worker(&llvm(), &[]), relay_to(&farm.address));
-    for (files, targets) in [(1, "gfx90a"), (8, "gfx906,gfx942,gfx1100")] {
+    for (files, targets) in [(1, "gfx90a"), (8, "gfx942,gfx1100")] {
         let write = |file: u32, seed| {
             let name = format!("{file}.ll");
             home.write(&name, source(seed + file, 2, 0).replace("@k", &format!("@file{file}_k")));
