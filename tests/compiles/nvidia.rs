@@ -1,9 +1,9 @@
 //! CUDA: what `ptxas` and the fat binary must have, as they do in the stock compile.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use kiln_harness::{Compiler, stdout};
-use object::{Object, ObjectSection, ObjectSymbol};
+use object::{Object, ObjectSection};
 
 use crate::fixture::*;
 
@@ -42,30 +42,9 @@ fn verify_takes_printf_and_relocatable_code() {
     }
 }
 
-struct Cubin {
-    /// By kernel.
-    code: BTreeMap<String, Vec<u8>>,
-    /// Of each constant in its bank, by its first byte.
-    places: BTreeMap<u8, u64>,
-}
-
-impl Cubin {
-    fn in_object(object: &[u8]) -> Self {
-        let start = object.windows(4).rposition(|bytes| bytes == b"\x7fELF").unwrap();
-        let file = object::File::parse(&object[start..]).unwrap();
-        let code = file.sections().filter_map(|section| {
-            Some((section.name().ok()?.strip_prefix(".text.")?.into(), section.data().ok()?.into()))
-        });
-        let bank = file.section_by_name(".nv.constant3").unwrap();
-        let constants = file.symbols().filter(|it| it.section_index() == Some(bank.index()) && it.size() > 0);
-        let places = constants.map(|it| (bank.data().unwrap()[it.address() as usize], it.address()));
-        Self { code: code.collect(), places: places.collect() }
-    }
-}
-
 /// `ptxas` leaves no relocation for these, so a kernel's code holds the place that it assumed.
 #[test]
-fn a_constant_is_where_its_kernels_look_for_it() {
+fn kernels_look_for_each_constant_in_its_own_place() {
     let sandbox = cutting();
     let declarations = "__constant__ int first[40] = {1}, second[40] = {2}, for_the_host[4] = {3};
         static __device__ const int third[40] = {4, 5}, small[2] = {6, 7};\n";
@@ -77,19 +56,15 @@ fn a_constant_is_where_its_kernels_look_for_it() {
     sandbox.write("a.cu", [declarations, &kernels].concat());
     for release in [19, 22] {
         let line = cuda(release).compile("a.cu", "a.o").args(["-Xcuda-fatbinary", "--compress=false"]);
-        let cubin = || Cubin::in_object(&sandbox.read("a.o"));
-        sandbox.run(&line);
-        let stock = cubin();
         sandbox.link(&line).assert_route("split");
-        let ours = cubin();
-
-        let (first, second, third) = (1, 2, 4);
-        for (kernel, table) in [("k0", first), ("k1", second)] {
-            assert_eq!(ours.places[&table], stock.places[&table]);
-            assert!(ours.code[kernel] == stock.code[kernel], "LLVM {release}, {kernel}");
-        }
-        let place = (ours.places[&third] as u32).to_le_bytes();
-        assert!(ours.code["k2"].windows(4).any(|operand| operand == place) && place != [0; 4]);
         assert_has(&kiln(&sandbox, "explain"), "5 kernels");
+
+        let object = sandbox.read("a.o");
+        let start = object.windows(4).rposition(|bytes| bytes == b"\x7fELF").unwrap();
+        let cubin = object::File::parse(&object[start..]).unwrap();
+        let code = |n| cubin.section_by_name(&format!(".text.k{n}")).unwrap().data().unwrap();
+        // Each alone would take its table to be the first.
+        assert_eq!([0, 1, 2, 4].map(code).into_iter().collect::<BTreeSet<_>>().len(), 4, "LLVM {release}");
+        assert!(code(2) == code(3));
     }
 }

@@ -32,8 +32,10 @@ static void obey(void) {
 }
 
 static void obey_once_there_is_a_job(void) {
+  const char *name = program_invocation_short_name;
+  if (!order("wait", name) && !order("crash", name) && !order("fail", name)) return;
   // The copy does this for itself, but only once this has returned.
-  if (order("wait", program_invocation_short_name)) prctl(PR_SET_PDEATHSIG, SIGKILL);
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
   poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, -1);
   obey();
 }
