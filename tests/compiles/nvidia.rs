@@ -47,11 +47,12 @@ fn verify_takes_printf_and_relocatable_code() {
 fn kernels_look_for_each_constant_in_its_own_place() {
     let sandbox = cutting();
     let declarations = "__constant__ int first[40] = {1}, second[40] = {2}, for_the_host[4] = {3};
-        static __device__ const int third[40] = {4, 5}, small[2] = {6, 7};\n";
+        static __device__ const int third[40] = {4, 5}, small[2] = {6, 7};
+        __shared__ volatile int shared[2];\n";
     let kernel = |name: &str, table: &str| {
         format!("extern \"C\" __global__ void {name}(int* p) {{ *p = {table}[thread_id() % 2]; }}\n")
     };
-    let tables = ["first", "second", "third", "third", "small", "p"];
+    let tables = ["first", "second", "third", "third", "small", "shared"];
     let kernels: String = tables.iter().zip(0..).map(|(table, n)| kernel(&format!("k{n}"), table)).collect();
     sandbox.write("a.cu", [declarations, &kernels].concat());
     for release in [19, 22] {

@@ -28,7 +28,7 @@ pub fn check(cubins: &[Bytes]) -> Result<(), Reason> {
                 return refuse(name, "is a bank that several units fill");
             }
         }
-        for symbol in file.symbols().filter(ObjectSymbol::is_undefined) {
+        for symbol in file.symbols().filter(|symbol| symbol.is_undefined() && !symbol.is_local()) {
             let name = symbol.name().map_err(unreadable)?;
             let is_relocated =
                 symbol.kind() == SymbolKind::Text || symbol.elf_symbol().st_other.0 & SPACE == GLOBAL_MEMORY;
