@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import compiles
+import large_table
 import network
 import report
 import targets
@@ -22,7 +23,7 @@ SCALED = ("solver", "dispatch")
 
 def options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
-    rows = [*GROUPS, "passthrough", "scale", "cycle", "network", "compiles"]
+    rows = [*GROUPS, "passthrough", "scale", "cycle", "network", "compiles", "table"]
     parser.add_argument("--workloads", nargs="*", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument(
         "--rows", nargs="+", choices=rows, default=rows, help="which groups of rows to measure"
@@ -82,6 +83,9 @@ def main() -> None:
         compiles.compiles(args.kiln, folder, args.llvm, args.repeats) if "compiles" in args.rows else []
     ):
         text += section
+        (folder / "results.md").write_text(text)
+    if "table" in args.rows:
+        text += large_table.sections(args.kiln, folder, args.llvm, args.repeats)
         (folder / "results.md").write_text(text)
     print(f"{text}The tables and a chart are in {folder}/results.*")
 

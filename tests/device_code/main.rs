@@ -13,5 +13,6 @@ mod other_toolchains;
 mod pinned;
 mod random_edits;
 mod source_view;
+mod tables;
 mod verifying;
 mod warnings;

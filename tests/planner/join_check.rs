@@ -51,10 +51,11 @@ fn function_unit() -> Vec<u8> {
 }
 
 fn verdict(objects: &[&[u8]], calls_indirectly: bool) -> Result<(), String> {
-    let renaming = Renaming::default();
+    let (renaming, tables) = (Renaming::default(), Default::default());
     let units: Vec<_> = objects
         .iter()
         .map(|bytes| UnitObject {
+            tables: &tables,
             bytes,
             renaming: &renaming,
             positions: None,

@@ -2,6 +2,8 @@
 
 use std::sync::OnceLock;
 
+use kiln_digest::Digest;
+
 use crate::assembly::Assembly;
 use crate::{Flow, GlobalId, NodeId, Origin, Template};
 
@@ -76,6 +78,18 @@ pub struct Variable {
     pub is_emitted: bool,
     /// The section, metadata and so on of a definition, each behind its comma.
     pub trailer: Template,
+    /// Set if the initializer is only a stand-in.
+    pub table: Option<Box<Table>>,
+}
+
+/// A large initializer that is not in the text.
+#[derive(Debug)]
+pub struct Table {
+    /// Of its bytes.
+    pub digest: Digest,
+    /// The digest of the bitcode that has it.
+    pub source: Digest,
+    pub stand_in_type: Template,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -151,6 +165,16 @@ pub enum UnnamedAddress {
 }
 
 impl Variable {
+    /// Whether it has an initializer whose text is within `size` bytes.
+    pub fn is_spelt_within(&self, size: usize) -> bool {
+        self.table.is_none() && self.initializer.as_ref().is_some_and(|value| value.text().len() <= size)
+    }
+
+    /// Whether its initializer may hold an address inside another variable.
+    pub fn has_offsets(&self) -> bool {
+        self.initializer.as_ref().is_some_and(|value| value.text().contains("getelementptr"))
+    }
+
     /// The words from its address space up to its type, with a space.
     pub fn kind(&self, as_constant: bool) -> String {
         format!(

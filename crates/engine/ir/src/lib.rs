@@ -34,11 +34,14 @@ mod read_flow;
 mod read_global;
 mod signature;
 mod slots;
+mod table;
 mod template;
 
 pub use debug::Place;
 pub use flow::{Flow, Origin, Sink, Source};
-pub use global::{Call, Function, Global, Kind, Linkage, Structor, UnnamedAddress, Variable, Visibility};
+pub use global::{
+    Call, Function, Global, Kind, Linkage, Structor, Table, UnnamedAddress, Variable, Visibility,
+};
 pub use known::is_listed;
 pub use layout::Layout;
 pub use lex::{Class, Token, escape, split_brackets, split_list, split_type, split_words, tokens, unescape};

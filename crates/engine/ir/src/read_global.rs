@@ -238,6 +238,7 @@ pub fn read_data(name: &str, text: &str, scope: &Scope<'_>) -> Result<Global, In
         has_section: section.is_some(),
         is_emitted: section != Some("\"llvm.metadata\""),
         trailer: scope.template(&trailer)?,
+        table: None,
     };
     Ok(prefix.into_global(name, comdat, Kind::Variable(Box::new(variable))))
 }

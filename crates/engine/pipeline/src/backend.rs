@@ -17,6 +17,9 @@ pub struct Way {
     pub function_units: bool,
     /// Whether units may have [neutral positions](kiln_plan::Positions), which the join makes true.
     pub neutral_positions: bool,
+    /// Whether large initialisers may stay out of the text. The join must then put back [`tables_of`](crate::tables_of)
+    /// each unit.
+    pub lifts_tables: bool,
 }
 
 /// [`SplitError::Refused`] from any method has the pipeline try a plainer [`Way`].

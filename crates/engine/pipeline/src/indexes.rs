@@ -9,7 +9,14 @@ use kiln_ir::Module;
 /// In bytes of IR text, which is about what an index takes.
 const MEMORY_LIMIT: usize = 1 << 30;
 
-/// The most recently used indexes, by the key of the job that printed their text.
+#[derive(Clone)]
+pub struct Index {
+    pub module: Arc<Module>,
+    /// The key of the job that printed its text.
+    pub job: Digest,
+}
+
+/// The most recently used indexes.
 #[derive(Default)]
 pub struct Indexes {
     generations: Mutex<Generations>,
@@ -21,22 +28,22 @@ pub struct Indexes {
 /// When the newer generation is full the older is dropped, less what was used meanwhile.
 #[derive(Default)]
 struct Generations {
-    newer: HashMap<Digest, Arc<Module>>,
-    older: HashMap<Digest, Arc<Module>>,
+    newer: HashMap<Digest, Index>,
+    older: HashMap<Digest, Index>,
     newer_size: usize,
 }
 
 impl Indexes {
-    pub fn get(&self, key: Digest) -> Option<Arc<Module>> {
+    pub fn get(&self, key: Digest) -> Option<Index> {
         let mut generations = self.generations.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(module) = generations.older.remove(&key) {
-            generations.insert(key, module);
+        if let Some(index) = generations.older.remove(&key) {
+            generations.insert(key, index);
         }
         generations.newer.get(&key).cloned()
     }
 
-    pub fn insert(&self, key: Digest, module: Arc<Module>) {
-        self.generations.lock().unwrap_or_else(PoisonError::into_inner).insert(key, module);
+    pub fn insert(&self, key: Digest, index: Index) {
+        self.generations.lock().unwrap_or_else(PoisonError::into_inner).insert(key, index);
     }
 
     pub async fn turn(&self, key: Digest) -> tokio::sync::MutexGuard<'_, ()> {
@@ -45,11 +52,11 @@ impl Indexes {
 }
 
 impl Generations {
-    fn insert(&mut self, key: Digest, module: Arc<Module>) {
+    fn insert(&mut self, key: Digest, index: Index) {
         if self.newer_size > MEMORY_LIMIT / 2 {
             (self.older, self.newer_size) = (std::mem::take(&mut self.newer), 0);
         }
-        self.newer_size += module.text_size;
-        self.newer.insert(key, module);
+        self.newer_size += index.module.text_size;
+        self.newer.insert(key, index);
     }
 }

@@ -73,14 +73,20 @@ async fn attempt(
         function_units: std::mem::take(&mut way.function_units),
     };
     let mut stages = Vec::new();
-    let inputs = match inputs {
-        Inputs::OfCommand(indexes) => {
-            linking.stage("index", &mut stages, index::inputs(linking, indexes, way.method)).await?
-        }
-        Inputs::Optimised(module) => vec![module.clone()],
+    let units = loop {
+        let inputs = match inputs {
+            Inputs::OfCommand(indexes) => {
+                linking.stage("index", &mut stages, index::inputs(linking, indexes, *way)).await?
+            }
+            Inputs::Optimised(module) => vec![module.clone()],
+        };
+        let planning = Units::plan(linking, Round::Link, move || kiln_plan::plan(&inputs, settings));
+        let units = linking.stage("plan", &mut stages, planning).await?;
+        // Once no table is lifted, none is exposed.
+        let Some(table) = units.plan.exposed_table() else { break units };
+        tracing::info!(table, "the optimiser must see a table, so all go through text");
+        way.lifts_tables = false;
     };
-    let planning = Units::plan(linking, Round::Link, move || kiln_plan::plan(&inputs, settings));
-    let units = linking.stage("plan", &mut stages, planning).await?;
     way.function_units = units.plan.has_function_units();
 
     let objects = linking.stage("lower", &mut stages, backend.lower(&units, recipe, *way)).await?;

@@ -45,6 +45,7 @@ mod resolve;
 mod rules;
 mod select;
 mod slices;
+mod tables;
 mod unit;
 mod variables;
 mod write;
@@ -60,6 +61,7 @@ use crate::program::Scope;
 pub use crate::rejoin::{Changes, OptimisedSlice};
 pub use crate::rules::{KnownWords, NumberedPrintf, TargetRules, WorkGroupRules};
 pub use crate::unit::{FunctionUnit, Unit, UnitId, UnitKind};
+pub use crate::variables::MAX_VISIBLE_SIZE;
 pub use crate::write::{Callee, LdsVariable, UnitSource};
 
 /// Fails with the reason why the link has to go `whole`.

@@ -73,9 +73,9 @@ fn placement(
     if variable.address_space == program.rules.lds_address_space {
         return Placement::Lds;
     }
-    let Some(initializer) = variable.initializer.as_ref().filter(|_| program.symbols[id].is_defined) else {
+    if variable.initializer.is_none() || !program.symbols[id].is_defined {
         return Placement::None;
-    };
+    }
     if let Some(kernel) = kernel_of_companion(program, id) {
         return Placement::WithKernel(kernel);
     }
@@ -84,7 +84,7 @@ fn placement(
     let is_interposable =
         program.symbols[id].is_exported && matches!(global.linkage, Linkage::Weak | Linkage::LinkOnce);
     let is_only_read = !facts.is_pinned && access.map_or(!facts.escapes, |access| access.writers.is_empty());
-    if variable.externally_initialized || is_interposable || initializer.text().len() > MAX_VISIBLE_SIZE {
+    if variable.externally_initialized || is_interposable || !variable.is_spelt_within(MAX_VISIBLE_SIZE) {
         Placement::Data
     } else if access.is_some_and(|access| !access.is_read) && fits(program, id, MAX_UNREAD_SIZE) {
         Placement::Copied
@@ -120,5 +120,5 @@ pub fn can_move_to_sole_user(program: &Program, facts: &Facts, id: SymbolId) -> 
     let global = program.global(id);
     !facts.of[id].is_pinned
         && global.variable().is_some_and(|variable| !variable.externally_initialized && !variable.has_section)
-        && global.contents().is_some_and(|initializer| initializer.text().len() <= MAX_VISIBLE_SIZE)
+        && global.variable().is_some_and(|variable| variable.is_spelt_within(MAX_VISIBLE_SIZE))
 }

@@ -5,14 +5,14 @@
 //! | [`bundle`], [`compressed`] | offload bundles: clang's old driver, and HIP's runtime |
 //! | [`binary`] | offload binaries: clang's new driver, and OpenMP's runtime |
 //! | [`archive`] | static libraries, thin ones too |
-//! | [`bitcode`] | the symbol table and the assembly of LLVM bitcode |
+//! | [`bitcode`] | the symbol table, the assembly and the large tables of LLVM bitcode |
 //! | [`embed`] | the host object that holds a finished bundle |
 //! | [`response_file`] | `@file` arguments |
 //!
 //! # Invariants
 //!
 //! - A damaged file is an [`Error`], never a panic.
-//! - Nothing is allocated on the word of a header.
+//! - Nothing is allocated on the word of a header, but a table that the bitcode describes, up to a limit.
 //! - Readers of containers take [`Bytes`] and return slices of them, so mapped inputs are not copied.
 //! - No program is started.
 

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use kiln_job::{Content, Job, Method, Tool, Trait};
 use kiln_link::{DeviceLink, Linker, LlvmEffect, Passes, Recipe, Split};
 use kiln_offload::is_amd_triple;
-use kiln_pipeline::{Backend, SplitError, Units, Way, compute};
+use kiln_pipeline::{Backend, SplitError, Units, Way, compute, tables_of};
 use kiln_plan::{TargetRules, UnitId, UnitKind};
 use kiln_reason::{Detours, GivenUp, Reason};
 
@@ -57,7 +57,7 @@ impl Backend for Amdgpu {
             && recipe.optimiser_level() >= 2
             && recipe.codegen_level != Some(0)
             && recipe.llvm_option_that(LlvmEffect::TunesCalls).is_none();
-        Ok(Way { method, function_units, neutral_positions: true })
+        Ok(Way { method, function_units, neutral_positions: true, lifts_tables: true })
     }
 
     async fn lower(&self, units: &Units<'_>, recipe: &Recipe, way: Way) -> Result<Vec<Bytes>, SplitError> {
@@ -76,15 +76,19 @@ impl Backend for Amdgpu {
 
     async fn join(&self, units: &Units<'_>, recipe: &Recipe, objects: Vec<Bytes>) -> Result<Job, SplitError> {
         let (plan, sources) = (units.plan.clone(), units.sources.clone());
+        let mut tables = Vec::new();
+        for unit in 0..objects.len() {
+            tables.push(tables_of(units.linking, &plan, unit).await?);
+        }
         let archive = compute(move || {
-            let parts = plan.units.iter().zip(sources.iter()).zip(&objects).map(|((unit, source), bytes)| {
-                UnitObject {
-                    bytes,
-                    renaming: &source.renaming,
-                    positions: source.positions.as_ref(),
-                    calls_indirectly: unit.calls_indirectly,
-                    dynamic_lds_address: unit.dynamic_lds_address,
-                }
+            let parts = plan.units.iter().zip(sources.iter()).zip(objects.iter().zip(&tables));
+            let parts = parts.map(|((unit, source), (bytes, tables))| UnitObject {
+                bytes,
+                tables,
+                renaming: &source.renaming,
+                positions: source.positions.as_ref(),
+                calls_indirectly: unit.calls_indirectly,
+                dynamic_lds_address: unit.dynamic_lds_address,
             });
             join(&parts.collect::<Vec<_>>()).map(|archive| Content::in_memory(archive.into()))
         });

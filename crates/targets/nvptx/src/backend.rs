@@ -40,7 +40,12 @@ impl Backend for Nvptx {
     }
 
     fn best_way(&self, _: &DeviceLink, _: &Recipe, _: &mut Detours) -> Result<Way, Reason> {
-        Ok(Way { method: Method::Programs, function_units: false, neutral_positions: false })
+        Ok(Way {
+            method: Method::Programs,
+            function_units: false,
+            neutral_positions: false,
+            lifts_tables: false,
+        })
     }
 
     async fn lower(&self, units: &Units<'_>, recipe: &Recipe, _: Way) -> Result<Vec<Bytes>, SplitError> {

@@ -15,7 +15,7 @@ impl Object<'_> {
             let mut header = self.sections[0].header;
             header.sh_name.set(ENDIAN, name as u32);
             header.sh_type.set(ENDIAN, kind);
-            Section { name: b"", data, relocations: Vec::new(), header }
+            Section { name: b"", data, relocations: Vec::new(), appended: Vec::new(), header }
         };
         let (mut names, mut all) = (vec![0], vec![section(0, elf::SHT_NULL, Vec::new().into())]);
         for (name, data) in sections {

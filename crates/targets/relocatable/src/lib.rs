@@ -11,6 +11,7 @@
 mod archive;
 mod companion;
 mod read;
+mod replace;
 mod write;
 
 use std::borrow::Cow;
@@ -34,6 +35,8 @@ pub struct Section<'a> {
     pub data: Cow<'a, [u8]>,
     /// The relocations that apply to this section.
     pub relocations: Vec<Relocation>,
+    /// What follows `data`, by offset. It may be too large to copy twice.
+    appended: Vec<(usize, &'a [u8])>,
     header: elf::SectionHeader64<object::LittleEndian>,
 }
 
@@ -63,7 +66,7 @@ impl Object<'_> {
         let section = &mut self.sections[index];
         section.header.sh_type.set(object::LittleEndian, elf::SHT_NULL);
         section.header.sh_flags.set(object::LittleEndian, elf::SectionFlags(0));
-        (section.data, section.relocations) = Default::default();
+        (section.data, section.relocations, section.appended) = Default::default();
         for symbol in self.symbols.iter_mut().filter(|symbol| symbol.section == Some(index)) {
             symbol.is_removed = true;
         }
@@ -71,6 +74,10 @@ impl Object<'_> {
 }
 
 impl Section<'_> {
+    fn size(&self) -> usize {
+        self.appended.last().map_or(self.data.len(), |(offset, bytes)| offset + bytes.len())
+    }
+
     fn has_flag(&self, flag: elf::SectionFlags) -> bool {
         self.header.sh_flags.get(object::LittleEndian) & flag == flag
     }

@@ -43,7 +43,13 @@ impl<'a> Object<'a> {
                 return Err(invalid("it has section groups, or relocations of an unusual form"));
             }
             let (name, data) = (table.section_name(ENDIAN, header)?, header.data(ENDIAN, bytes)?.into());
-            sections.push(Section { name, data, relocations: Vec::new(), header: *header });
+            sections.push(Section {
+                name,
+                data,
+                relocations: Vec::new(),
+                appended: Vec::new(),
+                header: *header,
+            });
         }
         for header in table.iter() {
             let Some((entries, _)) = header.rela(ENDIAN, bytes)? else { continue };

@@ -24,16 +24,31 @@ struct SymbolTable {
 
 impl Object<'_> {
     pub fn write(&self) -> Vec<u8> {
-        let symbols = self.symbol_table();
-        let mut out = self.header.to_vec();
+        let mut out = Vec::new();
+        self.append_to(&mut out);
+        out
+    }
+
+    pub(crate) fn append_to(&self, out: &mut Vec<u8>) {
+        let (symbols, start) = (self.symbol_table(), out.len());
+        let align = |out: &mut Vec<u8>| {
+            let offset = (out.len() - start).next_multiple_of(8);
+            out.resize(start + offset, 0);
+            offset
+        };
+        out.extend_from_slice(self.header);
         let mut headers = Vec::new();
-        let mut append = |mut header: SectionHeader, data: &[u8]| {
-            out.resize(out.len().next_multiple_of(8), 0);
-            header.sh_offset.set(ENDIAN, out.len() as u64);
-            if header.sh_type.get(ENDIAN) != elf::SHT_NOBITS {
-                header.sh_size.set(ENDIAN, data.len() as u64);
-            }
+        let mut append = |mut header: SectionHeader, data: &[u8], appended: &[(usize, &[u8])]| {
+            let offset = align(out);
             out.extend_from_slice(data);
+            for (at, bytes) in appended {
+                out.resize(start + offset + at, 0);
+                out.extend_from_slice(bytes);
+            }
+            header.sh_offset.set(ENDIAN, offset as u64);
+            if header.sh_type.get(ENDIAN) != elf::SHT_NOBITS {
+                header.sh_size.set(ENDIAN, (out.len() - start - offset) as u64);
+            }
             headers.extend_from_slice(bytes_of(&header));
         };
         let nothing = || SectionHeader {
@@ -61,18 +76,16 @@ impl Object<'_> {
                 _ => (&*section.data).into(),
             };
             let is_void = data.is_empty() && matches!(section.kind(), elf::SHT_RELA | SHT_LLVM_ADDRSIG);
-            append(if is_void { nothing() } else { header }, &data);
+            append(if is_void { nothing() } else { header }, &data, &section.appended);
         }
         // A table of its own, since the old one may hold the sections' names too.
         strings_header.sh_type.set(ENDIAN, elf::SHT_STRTAB);
-        append(strings_header, &symbols.strings);
+        append(strings_header, &symbols.strings, &[]);
 
-        out.resize(out.len().next_multiple_of(8), 0);
-        let (headers_at, count) = (out.len() as u64, self.sections.len() as u16 + 1);
-        out[offset_of!(Header, e_shoff)..][..8].copy_from_slice(&headers_at.to_le_bytes());
-        out[offset_of!(Header, e_shnum)..][..2].copy_from_slice(&count.to_le_bytes());
+        let (headers_at, count) = (align(out) as u64, self.sections.len() as u16 + 1);
+        out[start + offset_of!(Header, e_shoff)..][..8].copy_from_slice(&headers_at.to_le_bytes());
+        out[start + offset_of!(Header, e_shnum)..][..2].copy_from_slice(&count.to_le_bytes());
         out.extend(headers);
-        out
     }
 
     fn symbol_table(&self) -> SymbolTable {

@@ -94,6 +94,8 @@ impl Writer<'_> {
         // A back end may define a flag as a byte, and yet be unable to declare one.
         if form == Form::Declared && variable.value_type.text() == "i1" {
             sink.text("i8");
+        } else if let Some(table) = variable.table.as_ref().filter(|_| form.has_contents()) {
+            sink.template(module, &table.stand_in_type);
         } else {
             sink.template(module, &variable.value_type);
         }

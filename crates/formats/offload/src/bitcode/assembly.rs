@@ -1,11 +1,11 @@
 //! The assembly in a bitcode file, which can read files that no command line names.
 
-use super::stream::{self, BLOCK_INFO_BLOCK, Block, Entry, FORMAT, Record, SharedAbbreviations};
+use super::stream::{
+    self, BLOCK_INFO_BLOCK, Block, CONSTANTS_BLOCK, Entry, FORMAT, MODULE_BLOCK, Record, SharedAbbreviations,
+};
 use crate::Error;
 
 // From llvm/include/llvm/Bitcode/LLVMBitCodes.h.
-const MODULE_BLOCK: u64 = 8;
-const CONSTANTS_BLOCK: u64 = 11;
 const FUNCTION_BLOCK: u64 = 12;
 const MODULE_CODE_VERSION: u64 = 1;
 const MODULE_CODE_ASM: u64 = 4;

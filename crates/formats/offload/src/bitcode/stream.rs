@@ -9,20 +9,23 @@ use crate::Error;
 use crate::reader::Reader;
 
 pub const FORMAT: &str = "bitcode";
-const CORRUPT: Error = Error::Corrupt(FORMAT);
-const MAGIC: &[u8] = b"BC\xc0\xde";
+pub const CORRUPT: Error = Error::Corrupt(FORMAT);
+pub const MAGIC: &[u8] = b"BC\xc0\xde";
 const WRAPPER_MAGIC: &[u8] = b"\xde\xc0\x17\x0b";
 
 // From llvm/include/llvm/Bitstream/BitCodeEnums.h.
-const END_BLOCK: u64 = 0;
-const ENTER_BLOCK: u64 = 1;
+pub const END_BLOCK: u64 = 0;
+pub const ENTER_BLOCK: u64 = 1;
 const DEFINE_ABBREVIATION: u64 = 2;
-const UNABBREVIATED_RECORD: u64 = 3;
+pub const UNABBREVIATED_RECORD: u64 = 3;
 const FIRST_ABBREVIATION: u64 = 4;
 pub const BLOCK_INFO_BLOCK: u64 = 0;
 const SET_BLOCK_RECORD: u64 = 1;
+// From llvm/include/llvm/Bitcode/LLVMBitCodes.h.
+pub const MODULE_BLOCK: u64 = 8;
+pub const CONSTANTS_BLOCK: u64 = 11;
 
-const TOP_LEVEL_ID_WIDTH: u64 = 2;
+pub const TOP_LEVEL_ID_WIDTH: u64 = 2;
 const WIDEST_FIELD: u64 = 32;
 const CHAR6: &[u8; 64] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
 
@@ -50,8 +53,8 @@ pub fn top_level(file: &[u8]) -> Result<impl Iterator<Item = Result<Block<'_>, E
 /// A block that has not been opened.
 pub struct Block<'a> {
     pub id: u64,
-    id_width: u64,
-    body: &'a [u8],
+    pub id_width: u64,
+    pub body: &'a [u8],
 }
 
 impl<'a> Block<'a> {
@@ -60,7 +63,7 @@ impl<'a> Block<'a> {
             bits: Bits { bytes: self.body, position: 0 },
             id_width: self.id_width,
             abbreviations: shared.0.get(&self.id).cloned().unwrap_or_default(),
-            values: Vec::new(),
+            operands: Vec::new(),
         }
     }
 }
@@ -69,8 +72,8 @@ pub struct OpenBlock<'a> {
     bits: Bits<'a>,
     id_width: u64,
     abbreviations: Vec<Abbreviation>,
-    /// The last record's code and operands.
-    values: Vec<u64>,
+    /// The last record's.
+    operands: Vec<u64>,
 }
 
 pub enum Entry<'a, 'b> {
@@ -104,28 +107,27 @@ impl<'a> OpenBlock<'a> {
         }
     }
 
-    fn record(&mut self, id: u64) -> Result<Record<'a, '_>, Error> {
-        let Self { bits, values, abbreviations, .. } = self;
-        let mut blob = None;
-        values.clear();
-        if id == UNABBREVIATED_RECORD {
-            values.push(bits.variable(6)?);
-            bits.array(Scalar::Variable(6), values)?;
-        } else {
-            let abbreviation = abbreviations.get((id - FIRST_ABBREVIATION) as usize).ok_or(CORRUPT)?;
-            for &field in abbreviation.iter() {
-                match field {
-                    Field::Literal(value) => values.push(value),
-                    Field::Scalar(scalar) => values.push(bits.scalar(scalar)?),
-                    Field::Array(element) => bits.array(element, values)?,
-                    Field::Blob => {
-                        let length = bits.variable(6)?;
-                        blob = Some(bits.aligned_bytes(length)?);
-                    }
+    /// For a block that has only records, and may have huge ones: `each` is given the next record's code with each
+    /// of its operands, which are not kept. Returns the code, or `None` at the block's end.
+    pub fn next_record(&mut self, mut each: impl FnMut(u64, u64)) -> Result<Option<u64>, Error> {
+        loop {
+            match self.bits.fixed(self.id_width)? {
+                END_BLOCK => return self.bits.end().map(|()| None),
+                ENTER_BLOCK => return Err(CORRUPT),
+                DEFINE_ABBREVIATION => self.abbreviations.push(self.bits.abbreviation()?),
+                id => {
+                    let (code, blob) = self.bits.record(id, &self.abbreviations, &mut each)?;
+                    blob.unwrap_or_default().iter().for_each(|&byte| each(code, byte.into()));
+                    return Ok(Some(code));
                 }
             }
         }
-        let (&code, operands) = values.split_first().ok_or(CORRUPT)?;
+    }
+
+    fn record(&mut self, id: u64) -> Result<Record<'a, '_>, Error> {
+        let Self { bits, operands, abbreviations, .. } = self;
+        operands.clear();
+        let (code, blob) = bits.record(id, abbreviations, |_, operand| operands.push(operand))?;
         Ok(Record { code, operands, blob })
     }
 }
@@ -222,11 +224,39 @@ impl<'a> Bits<'a> {
         }
     }
 
-    fn array(&mut self, element: Scalar, values: &mut Vec<u64>) -> Result<(), Error> {
-        for _ in 0..self.variable(6)? {
-            values.push(self.scalar(element)?);
+    fn array(&mut self, element: Scalar, mut each: impl FnMut(u64)) -> Result<(), Error> {
+        (0..self.variable(6)?).try_for_each(|_| self.scalar(element).map(&mut each))
+    }
+
+    /// Gives `each` the record's code with each operand. Returns the code, and the blob.
+    fn record(
+        &mut self,
+        id: u64,
+        abbreviations: &[Abbreviation],
+        mut each: impl FnMut(u64, u64),
+    ) -> Result<(u64, Option<&'a [u8]>), Error> {
+        let fields: &[Field] = match id {
+            UNABBREVIATED_RECORD => &[Field::Scalar(Scalar::Variable(6)), Field::Array(Scalar::Variable(6))],
+            _ => abbreviations.get((id - FIRST_ABBREVIATION) as usize).ok_or(CORRUPT)?,
+        };
+        let (code, operands) = match fields {
+            [Field::Literal(code), rest @ ..] => (*code, rest),
+            [Field::Scalar(code), rest @ ..] => (self.scalar(*code)?, rest),
+            _ => return Err(CORRUPT),
+        };
+        let mut blob = None;
+        for &field in operands {
+            match field {
+                Field::Literal(value) => each(code, value),
+                Field::Scalar(scalar) => each(code, self.scalar(scalar)?),
+                Field::Array(element) => self.array(element, |value| each(code, value))?,
+                Field::Blob => {
+                    let length = self.variable(6)?;
+                    blob = Some(self.aligned_bytes(length)?);
+                }
+            }
         }
-        Ok(())
+        Ok((code, blob))
     }
 
     fn aligned_bytes(&mut self, count: u64) -> Result<&'a [u8], Error> {

@@ -3,6 +3,7 @@
 mod check;
 mod limits;
 mod part;
+mod tables;
 
 use kiln_pipeline::SplitError;
 use kiln_relocatable::Archive;
@@ -41,7 +42,7 @@ pub fn join(units: &[UnitObject<'_>]) -> Result<Vec<u8>, SplitError> {
         if Some(index) != last_with_code {
             part.trim_padding();
         }
-        archive.add(&part.object.write());
+        archive.add_object(&part.object);
     }
     Ok(archive.into_bytes())
 }

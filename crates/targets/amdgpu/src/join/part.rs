@@ -1,10 +1,12 @@
 //! One unit's object, and the edits that ready it for the linker.
 
 use foldhash::HashSet;
+use kiln_pipeline::Tables;
 use kiln_plan::{GHOST_PREFIX, LDS_PREFIX, NEUTRAL_TEXT_PREFIX, PLACEHOLDER_PREFIX, Positions, Renaming};
 use kiln_reason::Reason;
 use kiln_relocatable::Object;
 
+use super::tables;
 use crate::functions::SCAFFOLD_SECTION;
 use crate::note::{self, KernelEntry, Note, unreadable};
 
@@ -13,6 +15,8 @@ const PADDING: [u32; 2] = [0xbf80_0000, 0xbf9f_0000];
 
 pub struct UnitObject<'a> {
     pub bytes: &'a [u8],
+    /// Those that it has stand-ins for.
+    pub tables: &'a Tables,
     pub renaming: &'a Renaming,
     pub positions: Option<&'a Positions>,
     /// Whether its kernels may call any function whose address is taken.
@@ -33,6 +37,7 @@ pub(super) struct Part<'a> {
 impl<'a> Part<'a> {
     pub fn open(unit: &'a UnitObject<'a>) -> Result<Self, Reason> {
         let mut object = Object::read(unit.bytes).map_err(unreadable)?;
+        tables::put_back(&mut object, unit.tables)?;
         let (mut note, note_section) = Note::read(&object)?;
         let prefixes = [Some(PLACEHOLDER_PREFIX), unit.positions.map(|_| NEUTRAL_TEXT_PREFIX)];
         let holds_name = |data: &[u8]| {
