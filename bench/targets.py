@@ -22,7 +22,7 @@ from rows import (
     Results,
 )
 
-# Of a cold link: wall time against the best stock link, and CPU time without libLLVM against one partition.
+# Of a cold link: wall time against the best stock link, and CPU time against one partition.
 COLD_WALL = {"prim": 0.8, "solver": 0.95, "dispatch": 0.65, "tree": 0.7, "openmp": 0.85, "many": 1.15}
 CPU_BY_PROGRAMS = {"prim": 1.3, "solver": 1.6}
 
@@ -70,9 +70,14 @@ def of_workload(results: Results) -> Iterator[Target]:
 
     candidates: list[Callable[[], Target]] = [
         lambda: Target("cold CPU, against one partition", cpu_ratio(COLD), "x", 1.1),
-        lambda: Target("the same in ROCm's layout", cpu_ratio(PROGRAMS), "x", CPU_BY_PROGRAMS[results.workload]),
         lambda: Target(
-            "cold wall, against the best stock link", wall(COLD) / best_stock(), "x", COLD_WALL[results.workload]
+            "the same in ROCm's layout", cpu_ratio(PROGRAMS), "x", CPU_BY_PROGRAMS[results.workload]
+        ),
+        lambda: Target(
+            "cold wall, against the best stock link",
+            wall(COLD) / best_stock(),
+            "x",
+            COLD_WALL[results.workload],
         ),
         lambda: Target("nothing changed, over the host link", over_host(WARM), " ms", 100),
         lambda: Target("the same in ROCm's layout", over_host(PROGRAMS_WARM), " ms", 100),

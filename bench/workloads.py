@@ -196,7 +196,8 @@ def many(scale: int, edit: int) -> Sources:
     sources = {"main.hip": EMPTY_MAIN}
     for n in range(10 * scale):
         sources[f"lines{n:03}.hip"] = "".join(
-            f"__global__ void line{k}(float* p) {{ p[threadIdx.x] *= {k + 0.5 + 1e6 * edit * (k == 502)}f; }}\n"
+            f"__global__ void line{k}(float* p) {{ p[threadIdx.x] *= "
+            f"{k + 0.5 + 1e6 * edit * (k == 502)}f; }}\n"
             for k in range(500 * n, 500 * n + 500)
         )
     return sources

@@ -1,9 +1,11 @@
 //! The [bank](crate::TargetRules::fixed_bank) whose variables must be in one unit with all that uses them.
 
+use std::collections::hash_map::Entry;
+
 use foldhash::HashMap;
 
 use crate::program::SymbolId;
-use crate::{Plan, Unit};
+use crate::{Plan, Unit, UnitId};
 
 impl Plan {
     fn is_in_bank(&self, id: SymbolId) -> bool {
@@ -17,8 +19,8 @@ impl Plan {
         for variable in self.facts.live(&self.program).filter(|&id| self.is_in_bank(id)) {
             let mut pending = vec![variable];
             while let Some(id) = pending.pop() {
-                if !users.contains_key(&id) {
-                    users.insert(id, variable);
+                if let Entry::Vacant(entry) = users.entry(id) {
+                    entry.insert(variable);
                     pending.extend(self.facts.users(&self.program, id));
                 }
             }
@@ -27,7 +29,7 @@ impl Plan {
     }
 
     /// Moves the bank out of the data unit, if code uses it. Returns its new home.
-    pub(crate) fn house_bank(&mut self, data: &mut Unit) -> Option<usize> {
+    pub(crate) fn house_bank(&mut self, data: &mut Unit) -> Option<UnitId> {
         let users = self.users_of_bank();
         let unit = self.units.iter().position(|unit| unit.homes.iter().any(|id| users.contains_key(id)))?;
         // With the variables that hold such an address.
