@@ -18,7 +18,7 @@ const MEAN_SIZE: u8 = 16;
 
 impl Plan {
     /// Pairs that share a unit, from among `roots`. A kernel's name says whether it starts a new one, so adding or
-    /// removing a kernel leaves the other crowds as they were.
+    /// removing a kernel changes at most its own crowd and the one before.
     pub(crate) fn crowds(&self, roots: &[SymbolId]) -> Vec<[SymbolId; 2]> {
         let program = &self.program;
         let small: Vec<_> = roots.iter().copied().filter(|&id| self.is_small_leaf(id)).collect();
