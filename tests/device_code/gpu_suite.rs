@@ -34,7 +34,7 @@ programs! {
     openmp: 8,
     printing: 2,
     shared_memory: 4,
-    symbols: 4,
+    symbols: 5,
     templates: 100,
     variables: 4,
 }
@@ -44,7 +44,8 @@ fn the_script_can_cut_the_compiles() {
     let sandbox = sandbox!();
     let options = ["--compiles", "--only", "symbols", "--kiln", env!("CARGO_BIN_EXE_kiln"), "--cuda"];
     sandbox.run(&Line::new(program("python3")).args([SUITE, "build", "."]).args(options).arg(cuda_path()));
-    Report::read(&sandbox.path("symbols/edited.json")).assert_route("split").assert_lowered(1);
+    // The kernel is optimised alone, and gets its code with the others that use constant memory.
+    Report::read(&sandbox.path("symbols/edited.json")).assert_route("split").assert_lowered(2);
     let comparison = faults(&sandbox.path("symbols/stock-edited"), &sandbox.path("symbols/kiln-edited"));
-    assert!(comparison.kernels().count() == 4 && comparison.faults.is_empty(), "{:#?}", comparison.faults);
+    assert!(comparison.kernels().count() == 5 && comparison.faults.is_empty(), "{:#?}", comparison.faults);
 }

@@ -120,11 +120,13 @@ fn a_killed_worker_takes_its_processes_and_costs_one_retry() {
     let program = Program::small(&farm.sandbox, &gate.bin, 0);
     let link = program.link_in_background(&farm.local());
     let job = gate.wait_for(1)[0];
-    let status = fs::read_to_string(format!("/proc/{job}/status")).unwrap();
-    send(
-        status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok()).unwrap(),
-        Signal::KILL,
-    );
+    let parent = |pid: u32| {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+        status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok()).unwrap()
+    };
+    let forker = parent(job);
+    send(parent(forker), Signal::KILL);
+    wait_until_gone(forker);
     wait_until_gone(job);
     gate.open();
     assert_eq!(link.join().unwrap(), program.stock(&farm.sandbox));

@@ -162,8 +162,12 @@ fn a_process_that_has_libllvm_stays_for_the_next_job_unless_it_has_grown() {
         let worker: String = threads
             .filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("children")).ok())
             .collect();
+        let is_resident = |pid: &&str| {
+            fs::read_to_string(format!("/proc/{pid}/cmdline"))
+                .is_ok_and(|words| words.starts_with("kiln-worker"))
+        };
         wait_until("the right number of processes", || {
-            children(worker.trim()).split_whitespace().count() == kept
+            children(worker.trim()).split_whitespace().filter(is_resident).count() == kept
         });
     }
 }

@@ -2,8 +2,8 @@
 // after another. Loading the program and running its constructors, which takes longer than a small kernel, is done once.
 //
 // Standard input is a socket. The forker sends one byte when it is ready. A copy reads the arguments that take the
-// place of the forker's last: their size, and then each with its final zero. The forker sends how the copy ended. It never
-// sees a job, so every copy starts alike.
+// place of the forker's last: their size, and then each with its final zero. The forker sends how the copy ended, and
+// ends too if that was a failure. It never sees a job, so every copy starts alike.
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -75,7 +75,7 @@ static int serve(int count, char **words, char **variables) {
     }
     int status;
     require(copy > 0 && waitpid(copy, &status, 0) == copy);
-    require(write(STDIN_FILENO, &status, sizeof status) == sizeof status);
+    require(write(STDIN_FILENO, &status, sizeof status) == sizeof status && status == 0);
   }
 }
 

@@ -35,7 +35,7 @@ impl Forker {
         self.socket.try_read(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 
-    /// Don't use it again after a failure, which may have been that of a copy that was killed while it waited.
+    /// A failure is its last command.
     pub async fn run(&mut self, args: &[String]) -> io::Result<ExitStatus> {
         if args.iter().any(|arg| arg.contains('\0')) {
             return Err(io::Error::other("an argument holds a zero byte"));
