@@ -17,9 +17,6 @@ use crate::scratch::{Scratch, Workplace};
 /// A resident that has grown past this, or past its slot's share of the memory, is not used again.
 const MOST_MEMORY: u64 = 512 << 20;
 
-/// Each job frees all that it allocated. Keeping those pages saves the next one faulting them in.
-const ALLOCATOR_TUNING: &str = "glibc.malloc.trim_threshold=0x4000000:glibc.malloc.mmap_threshold=0x2000000:glibc.malloc.tcache_count=256";
-
 #[derive(Default)]
 pub struct Residents {
     idle: Pool<Resident>,
@@ -90,9 +87,8 @@ impl Residents {
 
 impl Resident {
     fn start(launcher: &Launcher, scratch: &Scratch) -> Result<Self, Stop> {
-        let mut command =
+        let command =
             launcher.resident().ok_or_else(|| Stop::Refused("the toolchain has no libLLVM".into()))?;
-        command.env("GLIBC_TUNABLES", ALLOCATOR_TUNING);
         let place = Workplace::new(&scratch.path()?)?;
         let (child, socket) = Child::spawn_with_socket(command, &place)?;
         Ok(Self { toolchain: launcher.toolchain.clone(), options: None, socket, child, place })
