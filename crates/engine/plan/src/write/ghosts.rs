@@ -10,7 +10,7 @@ use kiln_ir::{Parameter, Signature, attribute_key, is_listed};
 use super::sink::Sink;
 use super::writer::Writer;
 use crate::UnitKind;
-use crate::callers::{Passed, widest, work_group};
+use crate::callers::{Passed, widest};
 use crate::names::GHOST_PREFIX;
 use crate::program::{Scope, SymbolId, Usage};
 use crate::unit::Form;
@@ -163,13 +163,11 @@ impl Writer<'_> {
         if !callers.may_stay_call
             || !matches!(self.unit.kind, UnitKind::Kernels)
             || self.unit.has_constructors
-            || is_stated()
         {
             return None;
         }
-        let homes = self.unit.homes.iter().filter(|&&home| program.defined_function(home).is_some());
-        let own = homes.filter_map(|&home| work_group(program, home)).reduce(widest)?;
-        Some(widest(own, callers.work_group?)).filter(|all| own.1 < all.1)
+        let own = self.work_group()?;
+        Some(widest(own, callers.work_group?)).filter(|all| own.1 < all.1 && !is_stated())
     }
 }
 

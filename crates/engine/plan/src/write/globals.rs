@@ -103,11 +103,8 @@ impl Writer<'_> {
             sink.text(" ");
             sink.template(module, initializer);
         }
-        let placed = self
-            .unit
-            .lds_addresses
-            .get(&id)
-            .zip(lds::layout(program, id).filter(|_| placement == Placement::Lds));
+        let address = self.unit.lds_addresses.get(&id).filter(|_| placement == Placement::Lds);
+        let placed = address.and_then(|address| Some((address, lds::layout(program, id)?)));
         if let Some(alignment) = placed.map(|(_, layout)| layout.alignment).or(variable.alignment) {
             sink.text(&format!(", align {alignment}"));
         }

@@ -1,5 +1,7 @@
 //! Collects a unit's text, and numbers the types, attributes and metadata that it refers to.
 
+use std::fmt::Write;
+
 use foldhash::HashMap;
 use kiln_digest::Digest;
 use kiln_ir::{GlobalId, Module, Node, NodeKind, Reference, Template, Use, escape};
@@ -111,7 +113,7 @@ impl<'a> Sink<'a> {
         }
         match self.mode {
             Mode::Text => template.fill(&names, &mut self.out),
-            Mode::Fingerprint => self.out.push_str(&format!("<{}|{}>", template.digest(), names.join(" "))),
+            Mode::Fingerprint => _ = write!(self.out, "<{}|{}>", template.digest(), names.join(" ")),
         }
     }
 

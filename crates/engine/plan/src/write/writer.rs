@@ -1,8 +1,11 @@
 //! One unit's members, and what its text calls each of them.
 
+use std::cell::OnceCell;
+
 use kiln_ir::{GlobalId, Module, Use};
 
 use super::sink::Origins;
+use crate::callers::{widest, work_group};
 use crate::program::{SymbolId, Usage};
 use crate::unit::{Form, Members};
 use crate::{Plan, Renaming, Unit};
@@ -17,6 +20,7 @@ pub struct Writer<'a> {
     pub aliases: Vec<SymbolId>,
     /// Of the members, and then the aliases.
     pub names: Vec<String>,
+    work_group: OnceCell<Option<(u32, u32)>>,
 }
 
 impl<'a> Writer<'a> {
@@ -25,7 +29,16 @@ impl<'a> Writer<'a> {
         let housed = plan.program.aliases.iter().filter(|(_, target)| unit.homes.contains(target));
         let aliases: Vec<SymbolId> = housed.map(|&(alias, _)| alias).collect();
         let (names, renaming) = plan.names(&members, &aliases);
-        (Self { plan, unit, members, aliases, names }, renaming)
+        (Self { plan, unit, members, aliases, names, work_group: OnceCell::new() }, renaming)
+    }
+
+    /// The sizes of work-group that the functions housed here allow, all together.
+    pub fn work_group(&self) -> Option<(u32, u32)> {
+        let program = &self.plan.program;
+        let functions = self.unit.homes.iter().filter(|&&home| program.defined_function(home).is_some());
+        *self
+            .work_group
+            .get_or_init(|| functions.filter_map(|&home| work_group(program, home)).reduce(widest))
     }
 
     /// How the unit's code refers to a member.
