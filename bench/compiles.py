@@ -75,7 +75,7 @@ class Bench:
                 reap_orphans()
 
     def run(self, command: list[str]) -> None:
-        subprocess.run(command, cwd=self.folder, env=self.env, check=True)
+        subprocess.run(command, cwd=self.folder, env=self.env, check=True, stdout=subprocess.DEVNULL)
 
     def take(self, row: str, *commands: list[str]) -> None:
         """One sample of the commands, one after the other."""

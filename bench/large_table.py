@@ -10,11 +10,11 @@ from compiles import Bench
 from measure import measure
 from project import TOOLS
 from report import table, target_table
-from rows import COLD, EDIT, PROGRAMS, STOCK, WARM
+from rows import COLD, EDIT, STOCK, WARM
 from targets import Target
 
 SIZE, BLOCK = 200_000_000, 40_000
-ROCM_STOCK, ROCM = "stock, ROCm's layout", "kiln, cold in ROCm's layout"
+ROCM_STOCK, ROCM, PROGRAMS = "stock, ROCm's layout", "kiln, cold, ROCm's layout", "kiln, cold by programs"
 FLAGS = ["-O3", "-fgpu-rdc", "--offload-arch=gfx90a", "--rocm-path=/usr"]
 KERNEL = """struct dim3 {{ int x; }};
 extern "C" int hipLaunchKernel(void*, dim3, dim3, void**, long, void*);

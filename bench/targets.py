@@ -132,6 +132,6 @@ def of_growth(small: Results, large: Results) -> Iterator[Target]:
                 limit,
             ),
             lambda: Target("one edit less the host link's growth, against scale 1", edit_growth(), "x", 2),
-            lambda: Target("serial stages' share of cold CPU", serial_share(), "%", 5),
+            lambda: Target("serial stages' share of cold CPU", serial_share(), "%", 3),
         ]
     )
