@@ -33,9 +33,17 @@ pub const FAULT: &str = "kiln-worker could not start a job:";
 pub const FLAG: &str = "--child";
 pub const SETUP_VARIABLE: &str = "KILN_CHILD_SETUP";
 const LANDLOCK: ABI = ABI::V6;
-/// What any program needs to load and to size its threads.
-const SYSTEM: [&str; 7] =
-    ["/usr", "/bin", "/lib", "/lib64", "/etc/ld.so.cache", "/proc/self", "/sys/devices/system/cpu"];
+/// What any program needs to load, and to size its threads and its pages.
+const SYSTEM: [&str; 8] = [
+    "/usr",
+    "/bin",
+    "/lib",
+    "/lib64",
+    "/etc/ld.so.cache",
+    "/proc/self",
+    "/sys/devices/system/cpu",
+    "/sys/kernel/mm/transparent_hugepage",
+];
 
 #[derive(Serialize, Deserialize)]
 pub struct ChildSetup {
@@ -132,4 +140,22 @@ fn confine(readable: &[OsString]) -> Result<()> {
         .add_rules(path_beneath_rules([".", "/dev/null"], writable))?
         .restrict_self()?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, thread};
+
+    use super::*;
+
+    #[test]
+    fn a_confined_allocator_can_tell_whether_there_are_huge_pages() {
+        let read = || fs::read("/sys/kernel/mm/transparent_hugepage/enabled").ok();
+        // Landlock confines only the thread that asks.
+        let confined = thread::spawn(move || {
+            confine(&[]).unwrap();
+            (read(), fs::read("/etc/passwd").is_err())
+        });
+        assert_eq!(confined.join().unwrap(), (read(), has_landlock()));
+    }
 }
