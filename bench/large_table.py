@@ -10,11 +10,11 @@ from compiles import Bench
 from measure import measure
 from project import TOOLS
 from report import table, target_table
-from rows import COLD, EDIT, STOCK, WARM
+from rows import COLD, EDIT, PROGRAMS, STOCK, WARM
 from targets import Target
 
 SIZE, BLOCK = 200_000_000, 40_000
-ROCM_STOCK, ROCM, PROGRAMS = "stock, ROCm's layout", "kiln, cold, ROCm's layout", "kiln, cold by programs"
+ROCM_STOCK, BY_PROGRAMS = "stock, ROCm's layout", "kiln, cold by programs"
 FLAGS = ["-O3", "-fgpu-rdc", "--offload-arch=gfx90a", "--rocm-path=/usr"]
 KERNEL = """struct dim3 {{ int x; }};
 extern "C" int hipLaunchKernel(void*, dim3, dim3, void**, long, void*);
@@ -80,7 +80,10 @@ def section(kiln: str, root: Path, llvm: int, repeats: int, element: str) -> str
         compile_file(bench, clang, "kernel", KERNEL.format(element=element, edit=0))
         take(bench, STOCK, [clang])
         take(bench, ROCM_STOCK, [rocm])
-        for row, driver in ((PROGRAMS, ["env", "KILN_METHOD=programs", kiln, clang]), (ROCM, [kiln, rocm])):
+        for row, driver in (
+            (BY_PROGRAMS, ["env", "KILN_METHOD=programs", kiln, clang]),
+            (PROGRAMS, [kiln, rocm]),
+        ):
             with bench.empty_caches():
                 take(bench, row, driver)
         with bench.empty_caches():
@@ -95,7 +98,7 @@ def section(kiln: str, root: Path, llvm: int, repeats: int, element: str) -> str
         return [row, f"{cost.wall:.2f} s", f"{cost.cpu:.2f} s", f"{cost.memory / 1e6:.0f} MB", lowered]
 
     found = [Target("one edit, units lowered", bench.reports[EDIT]["lowered"], "", 1)]
-    for row, reference in ((COLD, STOCK), (PROGRAMS, STOCK), (ROCM, ROCM_STOCK)):
+    for row, reference in ((COLD, STOCK), (BY_PROGRAMS, STOCK), (PROGRAMS, ROCM_STOCK)):
         cost, stock = bench.cost(row), bench.cost(reference)
         found.append(Target(f"{row}: wall, against stock", cost.wall / stock.wall, "x", 1.5))
         found.append(Target(f"{row}: memory, against stock", cost.memory / stock.memory, "x", 2))

@@ -90,9 +90,7 @@ def measure(command: list[str], folder: Path, env: dict[str, str]) -> Cost:
             cost.daemon_memory = max(cost.daemon_memory, sum(daemons))
 
     start = time.perf_counter()
-    with subprocess.Popen(
-        command, cwd=folder, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
-    ) as process:
+    with subprocess.Popen(command, cwd=folder, env=env, stderr=subprocess.PIPE, text=True) as process:
         sampler = threading.Thread(target=sample, args=(process.pid,))
         sampler.start()
         try:
