@@ -89,4 +89,4 @@ class Project:
         command += ["-Wl,--offload-opt=-openmp-opt-disable"] * (self.workload == "openmp")
         steps = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stderr
         last = [line for line in steps.splitlines() if line.startswith(' "')][-1]
-        return [word for word in shlex.split(last) if word != "--verbose"], folder
+        return [word for word in shlex.split(last) if word not in ("--verbose", "-verbose")], folder
