@@ -4,14 +4,19 @@ use std::error::Error;
 use std::path::Path;
 use std::{env, process};
 
-const SOURCE: &str = "src/forker.c";
+const SOURCES: [&str; 2] = ["src/forker/forker.c", "src/forker/snapshot.c"];
 
 fn main() -> Result<(), Box<dyn Error>> {
-    println!("cargo::rerun-if-changed={SOURCE}");
+    SOURCES
+        .iter()
+        .chain(&["src/forker/snapshot.h"])
+        .for_each(|file| println!("cargo::rerun-if-changed={file}"));
     let library = Path::new(&env::var("OUT_DIR")?).join("forker.so");
     let built = process::Command::new(cc::Build::new().try_get_compiler()?.path())
-        .args(["-shared", "-fPIC", "-Os", "-s", "-Wall", "-Wextra", SOURCE, "-ldl", "-o"])
+        .args(["-shared", "-fPIC", "-Os", "-s", "-Wall", "-Wextra", "-Wl,-z,now"])
+        .args(SOURCES)
+        .args(["-ldl", "-o"])
         .arg(library)
         .status()?;
-    built.success().then_some(()).ok_or_else(|| format!("cannot compile {SOURCE}: {built}").into())
+    built.success().then_some(()).ok_or_else(|| format!("cannot compile {SOURCES:?}: {built}").into())
 }

@@ -5,14 +5,14 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
-#include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
+
+static int is_forker;
 
 static const char *order(const char *verb, const char *whom) {
   static char path[PATH_MAX];
@@ -31,13 +31,11 @@ static void obey(void) {
   while (order("wait", name) && !order("pass", pid)) usleep(20000);
 }
 
-static void obey_once_there_is_a_job(void) {
-  const char *name = program_invocation_short_name;
-  if (!order("wait", name) && !order("crash", name) && !order("fail", name)) return;
-  // The copy does this for itself, but only once this has returned.
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, -1);
-  obey();
+// Only a forker's copy receives on its standard input, and then it has a job.
+ssize_t recv(int socket, void *into, size_t size, int flags) {
+  ssize_t received = recvfrom(socket, into, size, flags, NULL, NULL);
+  if (is_forker && socket == STDIN_FILENO) obey();
+  return received;
 }
 
 __attribute__((constructor)) static void enter(int count, char **words) {
@@ -45,7 +43,7 @@ __attribute__((constructor)) static void enter(int count, char **words) {
   if (!strcmp(only_word, "--kiln-forker")) {
     // As a program does that the forker's library can't get into.
     if (order("decline", program_invocation_short_name)) exit(fputs("unknown argument\n", stderr) != EOF);
-    pthread_atfork(NULL, NULL, obey_once_there_is_a_job);
+    is_forker = 1;
   } else if (strcmp(only_word, "--version")) {
     // The client asks for the version before there is any job.
     obey();

@@ -18,10 +18,10 @@ use tokio::process::Command;
 use crate::child::{ChildSetup, FLAG, Role, SETUP_VARIABLE, Sandbox};
 use crate::scratch::Workplace;
 
-/// Freed pages are kept, which saves the next pass or job faulting them in again.
-const KEEP_PAGES: &str = "glibc.malloc.trim_threshold=0x4000000:glibc.malloc.mmap_threshold=0x2000000:glibc.malloc.tcache_count=256";
-/// A forker's copy faults in its whole heap for each job. In huge pages that takes a few faults, not thousands.
-const HUGE_PAGES: &str = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=0x400000";
+/// For a process that runs job after job. Freed pages are kept, which saves faulting them in again. LLVM frees small
+/// blocks by the thousand, and gets them back quickest from the thread's cache. Huge pages save misses in the TLB.
+pub const ALLOCATOR_TUNING: &str = "glibc.malloc.trim_threshold=0x4000000:glibc.malloc.mmap_threshold=0x2000000:\
+    glibc.malloc.tcache_count=16384:glibc.malloc.hugetlb=1:glibc.malloc.top_pad=0x400000";
 
 pub struct Launcher<'a> {
     pub toolchain: &'a Arc<Toolchain>,
@@ -39,7 +39,7 @@ impl Launcher<'_> {
         let mut command = self.tool(tool, true)?;
         // Or each copy would look up the same symbols again.
         command.arg("--kiln-forker").env("LD_BIND_NOW", "1");
-        command.env("GLIBC_TUNABLES", [KEEP_PAGES, HUGE_PAGES].join(":"));
+        command.env("GLIBC_TUNABLES", ALLOCATOR_TUNING);
         Some(command)
     }
 
@@ -55,7 +55,7 @@ impl Launcher<'_> {
     pub fn resident(&self) -> Option<Command> {
         let mut command =
             self.beside_toolchain(Role::Resident { library: self.toolchain.library()?.into() })?;
-        command.env("GLIBC_TUNABLES", KEEP_PAGES);
+        command.env("GLIBC_TUNABLES", ALLOCATOR_TUNING);
         Some(command)
     }
 

@@ -54,7 +54,11 @@ impl Workshop {
         launcher: &Launcher<'_>,
     ) -> Result<ExitStatus, Stop> {
         if let Some(Some(forker)) = self.forkers.get_mut(&tool) {
-            return Ok(forker.run(args).await?);
+            let status = forker.run(args).await?;
+            if !forker.goes_on() {
+                self.forkers.remove(&tool);
+            }
+            return Ok(status);
         }
         let lacking = || Stop::Refused(format!("the toolchain has no {}", tool.program_name()));
         let mut command = launcher.program(tool).ok_or_else(lacking)?;

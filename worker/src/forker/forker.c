@@ -1,13 +1,16 @@
 // Preloaded into one of LLVM's programs, this stops it just before `main`, and calls that in one copy of the process
 // after another. Loading the program and running its constructors, which takes longer than a small kernel, is done once.
 //
+// A copy runs in the forker's own memory, which is then put back: see snapshot.h. Where that is not known to work, it is
+// made by `fork`. Either way, every copy starts alike.
+//
 // Standard input is a socket. The forker sends one byte when it is ready. A copy reads the arguments that take the
-// place of the forker's last: their size, and then each with its final zero. The forker sends how the copy ended, and
-// ends too if that was a failure. It never sees a job, so every copy starts alike.
+// place of the forker's last: their size, and then each with its final zero. The forker then sends a `Report`.
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -16,8 +19,10 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+#include "snapshot.h"
 
 // Other machines start a program in other ways. There it runs as if this were not here.
 #if defined __x86_64__ || defined __aarch64__
@@ -25,7 +30,20 @@
 typedef int Main(int count, char **words, char **variables);
 typedef int Start(Main *main, int count, char **words, void *init, void *fini, void *loader_fini, void *stack_end);
 
+typedef struct {
+  int32_t wait_status;
+  // The forker ends after a failure, and when it can't put its memory back.
+  int32_t goes_on;
+} Report;
+
+// What the forker keeps of the stack. The rest is its copy's, and grows as any program's does.
+enum { FORKERS_STACK = 32 << 10 };
+
 static Main *programs_main;
+static pid_t forker;
+// The program's own name, and any word that a loader has put after it.
+static char **first_words;
+static int first_count;
 
 static void require(int holds) {
   if (!holds) _exit(EXIT_FAILURE);
@@ -42,7 +60,10 @@ static void leave(int status, void *unused) {
   _exit(status);
 }
 
-static int run_job(int count, char **first_words) {
+static int run_job(void *unused) {
+  (void)unused;
+  require(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == forker);
+  int count = first_count;
   uint32_t size;
   receive(&size, sizeof size);
   char *text = malloc(size + 1), **words = calloc(count + size + 1, sizeof *words);
@@ -54,7 +75,7 @@ static int run_job(int count, char **first_words) {
   memcpy(words, first_words, count * sizeof *words);
   for (char *word = text; word < text + size; word += strlen(word) + 1) words[count++] = word;
   require(on_exit(leave, NULL) == 0);
-  return programs_main(count, words, environ);
+  exit(programs_main(count, words, environ));
 }
 
 // A copy would lack the threads that a constructor had started.
@@ -63,20 +84,25 @@ static int has_one_thread(void) {
   return stat("/proc/self/task", &threads) == 0 && threads.st_nlink == 3;
 }
 
+// While a copy runs, the C library's variables are that one's. So the forker makes only bare system calls.
 static int serve(int count, char **words, char **variables) {
   (void)variables;
-  pid_t forker = getpid();
-  require(has_one_thread() && unsetenv("LD_PRELOAD") == 0 && write(STDIN_FILENO, "", 1) == 1);
-  for (;;) {
-    pid_t copy = fork();
-    if (copy == 0) {
-      require(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == forker);
-      return run_job(count - 1, words);
-    }
-    int status;
-    require(copy > 0 && waitpid(copy, &status, 0) == copy);
-    require(write(STDIN_FILENO, &status, sizeof status) == sizeof status && status == 0);
+  forker = getpid();
+  first_words = words;
+  first_count = count - 1;
+  require(has_one_thread() && unsetenv("LD_PRELOAD") == 0);
+  char *copys_stack = (char *)__builtin_frame_address(0) - FORKERS_STACK;
+  Snapshot *snapshot = take_snapshot(words);
+  require(syscall(SYS_write, STDIN_FILENO, "", 1) == 1);
+  for (Report report = {0, 1}; report.goes_on;) {
+    // Not `vfork`, whose wait counts in the machine's load average.
+    pid_t copy = snapshot ? clone(run_job, copys_stack, CLONE_VM | SIGCHLD, NULL) : fork();
+    if (copy == 0) run_job(NULL);
+    require(copy > 0 && syscall(SYS_wait4, copy, &report.wait_status, 0, NULL) == copy);
+    report.goes_on = report.wait_status == 0 && (!snapshot || restore(snapshot));
+    require(syscall(SYS_write, STDIN_FILENO, &report, sizeof report) == sizeof report);
   }
+  _exit(EXIT_FAILURE);
 }
 
 int __libc_start_main(Main *main, int count, char **words, void *init, void *fini, void *loader_fini, void *stack_end) {
