@@ -7,13 +7,30 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use memchr::memmem;
-use object::{Object, ObjectSection, ReadCache};
+use object::{Object, ObjectSection, ReadCache, ReadRef};
 
 /// `None` if it has no such section, or is not an ELF file.
 pub fn section(path: &Path, name: &str) -> io::Result<Option<Vec<u8>>> {
     let file = ReadCache::new(File::open(path)?);
     let Ok(elf) = object::File::parse(&file) else { return Ok(None) };
     Ok(elf.section_by_name(name).and_then(|section| section.data().ok()).map(<[u8]>::to_vec))
+}
+
+/// Whether that section holds one of these texts. `None` as for [`section`].
+pub fn section_holds(path: &Path, name: &str, texts: &[&str]) -> io::Result<Option<bool>> {
+    // Tried first, since libLLVM has megabytes of names.
+    const HEAD: u64 = 64 << 10;
+    let file = ReadCache::new(File::open(path)?);
+    let Ok(elf) = object::File::parse(&file) else { return Ok(None) };
+    let Some((start, size)) = elf.section_by_name(name).and_then(|section| section.file_range()) else {
+        return Ok(None);
+    };
+    let within = |size| file.read_bytes_at(start, size).ok().map(|data| holds(data, texts));
+    Ok(within(size.min(HEAD)).filter(|&found| found).or_else(|| within(size)))
+}
+
+fn holds(data: &[u8], texts: &[&str]) -> bool {
+    texts.iter().any(|text| memmem::find(data, text.as_bytes()).is_some())
 }
 
 /// Whether it is an ELF file with one of these texts among its constants.
@@ -24,7 +41,7 @@ pub fn has_constant(path: &Path, texts: &[&str]) -> io::Result<bool> {
     let constants =
         elf.sections().filter(|section| section.name().is_ok_and(|name| name.contains(".rodata")));
     let mut constants = constants.filter_map(|section| section.data().ok());
-    Ok(constants.any(|data| texts.iter().any(|text| memmem::find(data, text.as_bytes()).is_some())))
+    Ok(constants.any(|data| holds(data, texts)))
 }
 
 /// Its `DT_RPATH` and `DT_RUNPATH`: lists of folders in which the loader looks for its libraries.

@@ -9,7 +9,7 @@ use std::{env, io};
 
 use memchr::memmem;
 
-use crate::elf::{run_paths, section};
+use crate::elf::{run_paths, section, section_holds};
 use crate::memory::Watched;
 
 pub const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
@@ -45,11 +45,9 @@ fn listed_path(line: &[u8]) -> Option<&OsStr> {
 /// Those that define or use anything of LLVM's. The others (libc, zlib) differ from one machine to
 /// the next without changing any generated code, and must not split a farm's cache.
 pub fn parts_of_llvm(libraries: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
-    let names_llvm =
-        |names: Vec<u8>| ["4llvm", "LLVM"].iter().any(|mark| memmem::find(&names, mark.as_bytes()).is_some());
     let mut parts = Vec::new();
     for library in libraries {
-        if section(library, ".dynstr")?.is_none_or(names_llvm) {
+        if section_holds(library, ".dynstr", &["4llvm", "LLVM"])?.unwrap_or(true) {
             parts.push(library.clone());
         }
     }
