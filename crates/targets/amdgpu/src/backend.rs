@@ -69,8 +69,7 @@ impl Backend for Amdgpu {
             if runs_opt { jobs::features_for_opt(recipe, &units.plan)? } else { &recipe.features };
         let (toolchain, converters) = (&units.linking.link.toolchain, units.linking.link.converters());
         let lowerer = Lowerer { toolchain, converters, method: way.method, recipe, opt_features };
-        let functions =
-            if way.function_units { Some(FunctionUnits::new(units, lowerer).await?) } else { None };
+        let functions = way.function_units.then(|| FunctionUnits::new(units, lowerer));
         units.lower_all(|unit| lower(units, lowerer, functions.as_ref(), unit)).await
     }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use foldhash::HashSet;
 use futures::FutureExt;
-use futures::future::{BoxFuture, try_join_all};
+use futures::future::{BoxFuture, try_join, try_join_all};
 use kiln_digest::{Digest, KeyBuilder};
 use kiln_job::Content;
 use kiln_pipeline::{SplitError, Units, compute};
@@ -35,7 +35,7 @@ async fn calibrate(units: &Units<'_>, lowerer: Lowerer<'_>) -> Result<Calibratio
 pub struct FunctionUnits<'a> {
     units: &'a Units<'a>,
     lowerer: Lowerer<'a>,
-    calibration: Calibration,
+    calibration: OnceCell<Calibration>,
     optimised: Vec<OnceCell<Optimised>>,
     lowered: Vec<OnceCell<Lowered>>,
     survivors: Vec<OnceCell<Survivors>>,
@@ -57,11 +57,11 @@ struct Lowered {
 }
 
 impl<'a> FunctionUnits<'a> {
-    pub async fn new(units: &'a Units<'a>, lowerer: Lowerer<'a>) -> Result<Self, SplitError> {
-        let calibration = calibrate(units, lowerer).await?;
+    pub fn new(units: &'a Units<'a>, lowerer: Lowerer<'a>) -> Self {
+        let (calibration, indirect) = (OnceCell::new(), OnceCell::new());
         let (optimised, lowered) = units.sources.iter().map(|_| (OnceCell::new(), OnceCell::new())).unzip();
         let survivors = units.sources.iter().map(|_| OnceCell::new()).collect();
-        Ok(Self { units, lowerer, calibration, optimised, lowered, survivors, indirect: OnceCell::new() })
+        Self { units, lowerer, calibration, optimised, lowered, survivors, indirect }
     }
 
     pub fn involve(&self, unit: UnitId) -> bool {
@@ -71,7 +71,13 @@ impl<'a> FunctionUnits<'a> {
     }
 
     pub async fn object(&self, unit: UnitId) -> Result<Bytes, SplitError> {
-        Ok(self.lowered(unit).await?.object.clone())
+        // The trial runs while the first units are optimised.
+        let (_, lowered) = try_join(self.calibration(), self.lowered(unit)).await?;
+        Ok(lowered.object.clone())
+    }
+
+    async fn calibration(&self) -> Result<Calibration, SplitError> {
+        self.calibration.get_or_try_init(|| calibrate(self.units, self.lowerer)).await.copied()
     }
 
     fn optimised(&self, unit: UnitId) -> BoxFuture<'_, Result<&Optimised, SplitError>> {
@@ -178,7 +184,7 @@ impl<'a> FunctionUnits<'a> {
             self.check_lds(unit).await?;
         }
 
-        let calibration = self.calibration;
+        let calibration = self.calibration().await?;
         let fingerprint = KeyBuilder::new("stand-ins")
             .digest(text)
             .text(&format!("{calibration:?} {stand_ins:?} {indirect:?}"))

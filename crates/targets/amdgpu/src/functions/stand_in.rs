@@ -12,9 +12,9 @@ use crate::note::{Note, Resources, unreadable};
 
 const CLOBBER_LIST: &str = " Clobbered Registers: ";
 
-/// LLVM takes about a millisecond to find each such name, so the list is short: a half of `vcc`
+/// With their types. LLVM is slow to find each such name, so the list is short: a half of `vcc`
 /// stands for both, and `exec` is as it was once a function returns.
-const SPECIAL_REGISTERS: [&str; 3] = ["vcc", "scc", "m0"];
+const SPECIAL_REGISTERS: [(&str, &str); 3] = [("vcc", "i64"), ("scc", "i1"), ("m0", "i32")];
 
 /// No target sets aside more: two each for `vcc`, `flat_scratch` and `xnack_mask`.
 const MAX_RESERVED_SGPRS: u64 = 6;
@@ -61,7 +61,7 @@ fn assembly_name(register: &str) -> Option<String> {
         Some((file @ ("v" | "s" | "a"), number)) => {
             number.parse::<u32>().ok().map(|number| format!("{file}{number}"))
         }
-        _ => SPECIAL_REGISTERS.contains(&name).then(|| name.to_owned()),
+        _ => SPECIAL_REGISTERS.iter().any(|&(special, _)| special == name).then(|| name.to_owned()),
     }
 }
 
@@ -78,22 +78,28 @@ fn open_header(declaration: &PrintedFunction<'_>, module: &Printed<'_>) -> Strin
     let Some(group) = declaration.attribute_group() else { return declaration.header.to_owned() };
     let attributes = split_words(module.attributes(declaration).unwrap_or_default());
     let kept = attributes.filter(|word| {
-        !matches!(*word, "norecurse" | "alwaysinline") && !word.starts_with("\"warn-stack-size\"")
+        !matches!(*word, "norecurse" | "alwaysinline" | "optsize" | "minsize" | "optdebug" | "optnone")
+            && !word.starts_with("\"warn-stack-size\"")
     });
     [declaration.header[..group.start].trim_end()].into_iter().chain(kept).collect::<Vec<_>>().join(" ")
 }
 
 /// Instructions that clobber `registers`, in the forms that LLVM is quickest with. Its liveness
-/// analysis is quadratic in the operands of one statement, and it finds an output's name sooner
-/// than a clobber's.
+/// analysis is quadratic in the operands of one statement, and it finds a special register's name
+/// sooner as an output than as a clobber.
 fn clobbering(registers: &[String]) -> String {
-    let (scc, others): (Vec<_>, Vec<_>) = registers.iter().partition(|register| *register == "scc");
-    let statement = |registers: &[&String]| {
-        let constraints: Vec<String> = registers.iter().map(|register| format!("~{{{register}}}")).collect();
-        format!("  call void asm sideeffect \"\", \"{}\"()\n", constraints.join(","))
-    };
-    let scc = scc.iter().map(|_| "  %scc = call i1 asm sideeffect \"\", \"={scc}\"()\n".to_owned());
-    others.chunks(4).map(statement).chain(scc).collect()
+    let (mut outputs, mut clobbers) = (String::new(), Vec::new());
+    for register in registers {
+        match SPECIAL_REGISTERS.iter().find(|(name, _)| name == register) {
+            Some((name, value_type)) => {
+                outputs += &format!("  %{name} = call {value_type} asm sideeffect \"\", \"={{{name}}}\"()\n");
+            }
+            None => clobbers.push(format!("~{{{register}}}")),
+        }
+    }
+    let statement =
+        |clobbers: &[String]| format!("  call void asm sideeffect \"\", \"{}\"()\n", clobbers.join(","));
+    clobbers.chunks(4).map(statement).chain([outputs]).collect()
 }
 
 /// What the toolchain adds to the figures that a stand-in asks for.
@@ -174,7 +180,7 @@ impl Calibration {
     }
 
     /// Being `naked`, it saves no registers, so it clobbers exactly those that it lists. Its
-    /// highest registers are only read, which counts them without clobbering them.
+    /// highest registers are only read, which counts them without clobbering them. `optnone` spares it most passes.
     fn stand_in(&self, header: &str, usage: &Usage) -> String {
         let resources = &usage.resources;
         let counts = [
@@ -202,7 +208,7 @@ impl Calibration {
         // A caller trusts the list of clobbers only of a definition that can't be replaced.
         let linkage = if usage.clobbers.is_some() { "" } else { "weak " };
         format!(
-            "define {linkage}{header} naked noinline {recursion} section \"{SCAFFOLD_SECTION}\" {{\n{body}  unreachable\n}}\n"
+            "define {linkage}{header} naked noinline optnone {recursion} section \"{SCAFFOLD_SECTION}\" {{\n{body}  unreachable\n}}\n"
         )
     }
 }
@@ -213,7 +219,7 @@ mod tests {
 
     const CALLER: &str = "define void @caller(ptr %p) {\n  store ptr @stored, ptr %p\n  tail call void @called()\n}\n\
         declare hidden void @called() #0\ndeclare hidden void @stored() #0\n\
-        attributes #0 = { norecurse nounwind \"warn-stack-size\"=\"8\" }\n";
+        attributes #0 = { minsize norecurse nounwind optsize \"warn-stack-size\"=\"8\" }\n";
 
     fn stand_in(usage: Usage) -> String {
         let calibration = Calibration { reserved_sgprs: 6, frame_overhead: 4 };
@@ -233,7 +239,9 @@ mod tests {
         let resources = Resources { arch_vgprs: 40, agprs: 8, sgprs: 36, stack: 64, ..Resources::default() };
         let text = stand_in(Usage { resources, clobbers: Some(vec!["v1".into()]) });
         assert!(
-            text.starts_with("define hidden void @called() nounwind naked noinline norecurse section"),
+            text.starts_with(
+                "define hidden void @called() nounwind naked noinline optnone norecurse section"
+            ),
             "{text}"
         );
         for part in ["alloca [60 x i8]", "\"{v39},{a7},{s29}\"", "\"~{v1}\""] {
