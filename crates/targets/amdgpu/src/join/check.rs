@@ -7,6 +7,7 @@
 use foldhash::{HashMap, HashSet};
 use kiln_reason::Reason;
 use kiln_relocatable::Symbol;
+use rayon::prelude::*;
 
 use super::part::Part;
 use crate::note::{self, Resources};
@@ -43,7 +44,7 @@ enum Call {
 pub(super) fn check<'a>(parts: &'a [Part<'a>]) -> Result<(), Reason> {
     let graph = Graph::new(parts)?;
     let address_taken = graph.address_taken();
-    for (index, part) in parts.iter().enumerate() {
+    let check_part = |(index, part): (usize, &Part<'_>)| {
         for kernel in &part.note.kernels {
             let reserved = kernel.resources(part.note.has_unified_registers());
             if part.unit.dynamic_lds_address.is_some_and(|address| address != reserved.lds) {
@@ -70,8 +71,9 @@ pub(super) fn check<'a>(parts: &'a [Part<'a>]) -> Result<(), Reason> {
                 }
             }
         }
-    }
-    Ok(())
+        Ok(())
+    };
+    parts.par_iter().enumerate().find_map_first(|part| check_part(part).err()).map_or(Ok(()), Err)
 }
 
 fn shortfall(reserved: &Resources, needed: Option<&Resources>, call: Call) -> Option<&'static str> {

@@ -18,12 +18,13 @@ pub fn join(units: &[UnitObject<'_>]) -> Result<Vec<u8>, SplitError> {
     let opened: Vec<_> = units.par_iter().map(Part::open).collect();
     let mut parts = opened.into_iter().collect::<Result<Vec<_>, _>>()?;
     check::check(&parts)?;
-    parts.iter().try_for_each(limits::check)?;
+    parts.par_iter().find_map_first(|part| limits::check(part).err()).map_or(Ok(()), Err)?;
+    let dropped: Vec<_> = parts.par_iter_mut().map(Part::drop_scaffold).collect();
 
     // AMD's runtime may silently drop kernels when a code object has more than one note.
     let mut note = Note::default();
-    for part in &mut parts {
-        part.drop_scaffold()?;
+    for (part, dropped) in parts.iter_mut().zip(dropped) {
+        dropped?;
         note.append(std::mem::take(&mut part.note))?;
     }
     note.printf.retain(|format| format.as_str() != Some(PRINTF_MARKER));
@@ -34,13 +35,12 @@ pub fn join(units: &[UnitObject<'_>]) -> Result<Vec<u8>, SplitError> {
     if let Some(shared) = rewrite_debug_information(&mut parts)? {
         archive.add(&shared);
     }
-    for (index, part) in parts.iter_mut().enumerate() {
+    let followed = parts.par_iter_mut().enumerate().filter(|&(index, _)| Some(index) != last_with_code);
+    followed.for_each(|(_, part)| part.trim_padding());
+    for part in &mut parts {
         match note.take() {
             Some(note) => part.object.sections[part.note_section].data = note.into(),
             None => part.object.remove_section(part.note_section),
-        }
-        if Some(index) != last_with_code {
-            part.trim_padding();
         }
         archive.add_object(&part.object);
     }

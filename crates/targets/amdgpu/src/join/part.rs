@@ -1,5 +1,7 @@
 //! One unit's object, and the edits that ready it for the linker.
 
+use std::borrow::Cow;
+
 use foldhash::HashSet;
 use kiln_pipeline::Tables;
 use kiln_plan::{GHOST_PREFIX, LDS_PREFIX, NEUTRAL_TEXT_PREFIX, PLACEHOLDER_PREFIX, Positions, Renaming};
@@ -38,7 +40,7 @@ impl<'a> Part<'a> {
     pub fn open(unit: &'a UnitObject<'a>) -> Result<Self, Reason> {
         let mut object = Object::read(unit.bytes).map_err(unreadable)?;
         tables::put_back(&mut object, unit.tables)?;
-        let (mut note, note_section) = Note::read(&object)?;
+        let (note, note_section) = Note::read_renamed(&object, unit.renaming)?;
         let prefixes = [Some(PLACEHOLDER_PREFIX), unit.positions.map(|_| NEUTRAL_TEXT_PREFIX)];
         let holds_name = |data: &[u8]| {
             prefixes.iter().flatten().any(|prefix| memchr::memmem::find(data, prefix.as_bytes()).is_some())
@@ -58,12 +60,9 @@ impl<'a> Part<'a> {
             let is_left_over = symbol.name.starts_with(GHOST_PREFIX.as_bytes())
                 || symbol.name.starts_with(LDS_PREFIX.as_bytes()) && !needed.contains(&index);
             symbol.is_removed |= !symbol.is_defined() && is_left_over;
-            if let std::borrow::Cow::Owned(name) = unit.renaming.apply(&symbol.name) {
+            if let Cow::Owned(name) = unit.renaming.apply(&symbol.name) {
                 symbol.name = name.into();
             }
-        }
-        for kernel in &mut note.kernels {
-            kernel.rename(|text| unit.renaming.apply(text).into_owned())?;
         }
         let mut part = Self { unit, object, note, note_section, probes: Vec::new() };
         let kernels = std::mem::take(&mut part.note.kernels);
@@ -153,7 +152,10 @@ impl<'a> Part<'a> {
         {
             let is_padding = |word: &[u8]| PADDING.iter().any(|padding| padding.to_le_bytes() == word);
             if section.data.get(end..).is_some_and(|tail| tail.chunks(4).all(is_padding)) {
-                section.data.to_mut().truncate(end);
+                match &mut section.data {
+                    Cow::Borrowed(data) => *data = &data[..end],
+                    Cow::Owned(data) => data.truncate(end),
+                }
             }
         }
     }
