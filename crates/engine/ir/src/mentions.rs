@@ -37,7 +37,8 @@ fn find_mentions(module: &mut Module) {
 fn read_attributes(module: &mut Module) -> Vec<NodeId> {
     let mut kernel_groups = Vec::new();
     for (id, node) in of_kind(&module.nodes, NodeKind::Attributes) {
-        for key in split_words(node.attributes()).filter_map(attribute_key) {
+        let words: Vec<Box<str>> = split_words(node.attributes()).map(Into::into).collect();
+        for key in words.iter().filter_map(|word| attribute_key(word)) {
             if key == "kernel" {
                 kernel_groups.push(id);
             } else if let Some(groups) = module.unlisted_attributes.get_mut(key) {
@@ -46,6 +47,7 @@ fn read_attributes(module: &mut Module) -> Vec<NodeId> {
                 module.unlisted_attributes.insert(key.into(), vec![id]);
             }
         }
+        module.attribute_words.insert(id, words);
     }
     kernel_groups
 }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use kiln_digest::Digest;
 
 use crate::assembly::{self, Assembly};
-use crate::lex::{split_brackets, split_words, unescape};
+use crate::lex::{split_brackets, unescape};
 use crate::{Function, Global, GlobalId, NodeId, Place, Template, TextId};
 
 #[derive(Debug, Default)]
@@ -29,6 +29,8 @@ pub struct Module {
     pub mentions: HashMap<NodeId, GlobalId>,
     /// The keys of the string attributes that the index doesn't know, with the groups that have each.
     pub unlisted_attributes: BTreeMap<Box<str>, Vec<NodeId>>,
+    /// Each attribute group's attributes. The planner asks for them for every function of every unit.
+    pub(crate) attribute_words: HashMap<NodeId, Vec<Box<str>>>,
     pub(crate) texts: Vec<Arc<[u8]>>,
     /// The length of the text that it was read from.
     pub text_size: usize,
@@ -112,7 +114,8 @@ impl Module {
 
     /// Each of a function's attributes, as it is written: `noinline`, `"target-cpu"="gfx90a"`.
     pub fn attributes<'a>(&'a self, function: &Function) -> impl Iterator<Item = &'a str> + use<'a> {
-        split_words(function.attributes.map_or("", |id| self.node(id).attributes()))
+        let words = function.attributes.and_then(|group| self.attribute_words.get(&group));
+        words.map_or(&[][..], Vec::as_slice).iter().map(|word| &**word)
     }
 
     pub fn read_assembly(&self) -> Assembly {

@@ -139,7 +139,10 @@ fn find_calls_that_may_stay(program: &Program, cycles: &Cycles, all: &mut PerSym
 /// What a function's own attribute allows.
 pub fn work_group(program: &Program, id: SymbolId) -> Option<(u32, u32)> {
     let rules = program.rules.work_group?;
-    let mut attributes = program.attributes(id).filter_map(string_attribute);
+    // Lexing only the likely ones saves most of the time.
+    let is_likely =
+        |text: &&str| text.strip_prefix('"').is_some_and(|rest| rest.starts_with(rules.attribute));
+    let mut attributes = program.attributes(id).filter(is_likely).filter_map(string_attribute);
     let stated =
         attributes.find(|(key, _)| *key == rules.attribute).and_then(|(_, value)| value.split_once(','));
     stated.and_then(|(least, most)| least.parse().ok().zip(most.parse().ok())).or(Some((1, rules.largest)))

@@ -4,6 +4,7 @@
 //! the stock link. It may fold it, resolve calls through it, or drop it.
 
 use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
 
 use crate::known::DROPPED_IF_UNUSED;
 use crate::program::{PerSymbol, SymbolId, Usage};
@@ -77,7 +78,7 @@ impl Plan {
         let is_housed = |id: SymbolId| matches!(self.placements[id], Placement::Data | Placement::Constant);
         let mut data = Unit::new(UnitKind::Data, "variables", self.program.ids().filter(|&id| is_housed(id)));
         self.house_droppable(&mut data);
-        let mut members: Vec<Members> = self.units.iter().map(|unit| self.members(unit)).collect();
+        let mut members: Vec<Members> = self.units.par_iter().map(|unit| self.members(unit)).collect();
         for _ in 0..ROUNDS {
             let changed = self.make_private(&mut data, &members, moves);
             if changed.is_empty() {

@@ -6,10 +6,12 @@
 //! derives, such as `__kiln_0_.kd`, are restored the same way.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use foldhash::{HashMap, HashSet};
 use kiln_digest::KeyBuilder;
 use kiln_ir::{is_listed, unescape};
+use memchr::memmem::Finder;
 
 use crate::Plan;
 use crate::known::{LIBRARY_FUNCTIONS, LIBRARY_VARIABLES};
@@ -37,8 +39,10 @@ pub struct Renaming(Vec<Vec<u8>>);
 impl Renaming {
     /// `text`, with the real name wherever it has a placeholder.
     pub fn apply<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+        // Most texts are one name, which takes less time to search than a finder does to make.
+        static FINDER: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(PLACEHOLDER_PREFIX));
         let (mut restored, mut done) = (Vec::new(), 0);
-        for start in memchr::memmem::find_iter(text, PLACEHOLDER_PREFIX) {
+        for start in FINDER.find_iter(text) {
             let rest = &text[start + PLACEHOLDER_PREFIX.len()..];
             let digits = &rest[..rest.iter().take_while(|byte| byte.is_ascii_digit()).count()];
             let index = str::from_utf8(digits).ok().and_then(|digits| digits.parse::<usize>().ok());
@@ -57,8 +61,8 @@ impl Renaming {
 
 /// The bytes of a name as the IR spells it. An unnamed global is called what a back end would call it.
 pub fn real_name(spelt: &str) -> Vec<u8> {
-    let prefix = if spelt.bytes().all(|byte| byte.is_ascii_digit()) { "__unnamed_" } else { "" };
-    [prefix.as_bytes(), &unescape(spelt)].concat()
+    let is_unnamed = spelt.bytes().all(|byte| byte.is_ascii_digit());
+    if is_unnamed { format!("__unnamed_{spelt}").into_bytes() } else { unescape(spelt) }
 }
 
 fn placeholder(index: usize) -> String {
@@ -137,9 +141,9 @@ impl Plan {
                 placeholder(index)
             };
             names.push(if name.starts_with(PLACEHOLDER_PREFIX) && kernel.is_none() {
-                format!("@{name}")
+                ["@", &name].concat()
             } else {
-                format!("@\"{name}\"")
+                ["@\"", &name, "\""].concat()
             });
             renaming.0.push(real_name(real));
         }

@@ -3,7 +3,7 @@
 use std::ops::{Index, IndexMut};
 
 use foldhash::HashMap;
-use kiln_ir::{Function, Global, GlobalId, Module, Template, UnnamedAddress, Use, Visibility, attribute_key};
+use kiln_ir::{Function, Global, GlobalId, Module, Template, UnnamedAddress, Use, Visibility};
 
 use crate::known::OPENMP_FLAG;
 use crate::{InputModule, TargetRules};
@@ -158,7 +158,7 @@ impl Program {
 
     /// Whether LLVM warns of each call to it, by its name.
     pub fn is_marked(&self, id: SymbolId) -> bool {
-        self.attributes(id).filter_map(attribute_key).any(|key| key == "dontcall-warn")
+        self.attributes(id).any(|text| text.starts_with("\"dontcall-warn\""))
     }
 
     /// What a symbol's body or initializer refers to.

@@ -3,6 +3,7 @@
 //! Two are if their text is, and so is all that they refer to. Functions can refer to each other, so versions
 //! with equal text start in one class, and classes are parted until none changes.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 
 use foldhash::{HashMap, HashSet};
@@ -83,10 +84,10 @@ impl Origins for Recorder<'_> {
         self.versions.slices[index].module
     }
 
-    fn operand(&self, slice: usize, global: GlobalId, usage: Use) -> String {
+    fn operand(&self, slice: usize, global: GlobalId, usage: Use) -> Cow<'_, str> {
         let target = Version { slice, global };
         let is_own = usage != Use::Debug && means_own_version(self.versions, target, usage);
         self.targets.borrow_mut().extend(is_own.then_some(target));
-        format!("{is_own} {}", kiln_ir::escape(self.versions.name(target)))
+        format!("{is_own} {}", kiln_ir::escape(self.versions.name(target))).into()
     }
 }

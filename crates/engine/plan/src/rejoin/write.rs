@@ -1,5 +1,6 @@
 //! Writes the joined module.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
@@ -201,7 +202,7 @@ impl Origins for Writer<'_> {
     }
 
     /// Only debug information can refer to what is not kept. Anything else would make LLVM refuse the module.
-    fn operand(&self, slice: usize, global: GlobalId, usage: Use) -> String {
+    fn operand(&self, slice: usize, global: GlobalId, usage: Use) -> Cow<'_, str> {
         let name = self.names.get(&self.choice.meaning(Version { slice, global }, usage));
         name.map_or(if usage == Use::Debug { "null" } else { "@__missing" }, String::as_str).into()
     }

@@ -90,7 +90,9 @@ impl Writer<'_> {
             _ => "",
         };
         let kind = variable.kind(placement == Placement::Constant);
-        sink.text(&format!("{} = {}{unnamed_address}{kind}", self.names[member], self.binding(id, form)));
+        for text in [&self.names[member], " = ", &self.binding(id, form), unnamed_address, &kind] {
+            sink.text(text);
+        }
         // A back end may define a flag as a byte, and yet be unable to declare one.
         if form == Form::Declared && variable.value_type.text() == "i1" {
             sink.text("i8");

@@ -64,7 +64,7 @@ impl Plan {
         let shared =
             writer.members.iter().zip(0..).filter(|((_, form), _)| !matches!(form, Form::Home | Form::Copy));
         let callees = shared.filter_map(|(&(id, form), index)| {
-            let adapter = (form == Form::Pending).then(|| writer.reference(index));
+            let adapter = (form == Form::Pending).then(|| writer.reference(index).into_owned());
             Some(Callee { unit: *self.function_units.get(&id)?, name: writer.names[index].clone(), adapter })
         });
         let placed = writer

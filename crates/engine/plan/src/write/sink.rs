@@ -1,6 +1,6 @@
 //! Collects a unit's text, and numbers the types, attributes and metadata that it refers to.
 
-use std::fmt::Write;
+use std::borrow::Cow;
 
 use foldhash::HashMap;
 use kiln_digest::Digest;
@@ -13,7 +13,7 @@ use crate::positions::{Neutraliser, Positions};
 pub trait Origins {
     fn module(&self, index: usize) -> &Module;
 
-    fn operand(&self, module: usize, global: GlobalId, usage: Use) -> String;
+    fn operand(&self, module: usize, global: GlobalId, usage: Use) -> Cow<'_, str>;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,6 +48,13 @@ pub struct Sink<'a> {
 /// do in the stock link.
 fn type_name(content: Digest) -> String {
     format!("%t{content:.24}")
+}
+
+/// What `Display` writes, at a fraction of its cost: a fingerprint is mostly these.
+fn push_digest(out: &mut String, digest: Digest) {
+    let digit = |nibble: u8| nibble + if nibble < 10 { b'0' } else { b'a' - 10 };
+    let digits = digest.as_bytes().map(|byte| [digit(byte >> 4), digit(byte & 15)]);
+    out.push_str(str::from_utf8(digits.as_flattened()).expect("digits are ASCII"));
 }
 
 fn name(node: &Node, number: usize) -> String {
@@ -94,26 +101,34 @@ impl<'a> Sink<'a> {
         for reference in template.references() {
             names.push(match (*reference, self.neutraliser.as_mut().zip(owner)) {
                 (Reference::Line(line), Some((neutral, node))) => {
-                    neutral.line(module, node, line).to_string()
+                    neutral.line(module, node, line).to_string().into()
                 }
-                (Reference::Text(text), Some((neutral, _))) => neutral.text(module, text),
-                (Reference::Checksum(digits), Some((neutral, _))) => neutral.checksum(module, digits),
-                (Reference::Line(line), None) => line.to_string(),
+                (Reference::Text(text), Some((neutral, _))) => neutral.text(module, text).into(),
+                (Reference::Checksum(digits), Some((neutral, _))) => neutral.checksum(module, digits).into(),
+                (Reference::Line(line), None) => line.to_string().into(),
                 (Reference::Text(text) | Reference::Checksum(text), None) => {
-                    format!("\"{}\"", escape(module.text(text)))
+                    format!("\"{}\"", escape(module.text(text))).into()
                 }
                 (Reference::Global(global, usage), _) => self.origins.operand(index, global, usage),
                 (Reference::Node(node), _) => {
                     if self.passes_over(module.node(node)) {
                         continue;
                     }
-                    self.node((index, node))
+                    self.node((index, node)).into()
                 }
             });
         }
         match self.mode {
             Mode::Text => template.fill(&names, &mut self.out),
-            Mode::Fingerprint => _ = write!(self.out, "<{}|{}>", template.digest(), names.join(" ")),
+            Mode::Fingerprint => {
+                self.out.push('<');
+                push_digest(&mut self.out, template.digest());
+                self.out.push('|');
+                for (index, name) in names.iter().enumerate() {
+                    self.out.extend([if index == 0 { "" } else { " " }, name]);
+                }
+                self.out.push('>');
+            }
         }
     }
 
@@ -211,5 +226,17 @@ impl<'a> Sink<'a> {
             ));
         }
         [header, globals, std::mem::take(&mut self.trailer)].concat()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_digest_is_pushed_as_it_is_displayed() {
+        let (digest, mut out) = (Digest::of(b"kiln"), String::new());
+        push_digest(&mut out, digest);
+        assert_eq!(out, digest.to_string());
     }
 }

@@ -1,5 +1,6 @@
 //! One unit's members, and what its text calls each of them.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 
 use kiln_ir::{GlobalId, Module, Use};
@@ -42,14 +43,14 @@ impl<'a> Writer<'a> {
     }
 
     /// How the unit's code refers to a member.
-    pub fn reference(&self, member: usize) -> String {
+    pub fn reference(&self, member: usize) -> Cow<'_, str> {
         match self.members[member].1 {
-            Form::Pending => format!("@__adapter_{member}"),
-            _ => self.names[member].clone(),
+            Form::Pending => format!("@__adapter_{member}").into(),
+            _ => self.names[member].as_str().into(),
         }
     }
 
-    pub fn name_for(&self, id: SymbolId, usage: Usage) -> String {
+    pub fn name_for(&self, id: SymbolId, usage: Usage) -> Cow<'_, str> {
         self.member(id, usage).map_or_else(|| MISSING.into(), |member| self.reference(member))
     }
 
@@ -66,7 +67,7 @@ impl Origins for Writer<'_> {
     }
 
     /// A module may have declared a variable in another address space than the definition has.
-    fn operand(&self, module: usize, global: GlobalId, usage: Use) -> String {
+    fn operand(&self, module: usize, global: GlobalId, usage: Use) -> Cow<'_, str> {
         let program = &self.plan.program;
         let id = program.target(module, global);
         let name = match usage {
@@ -83,7 +84,7 @@ impl Origins for Writer<'_> {
             .map(|(a, b)| (a.address_space, b.address_space))
         {
             Some((to, from)) if to != from => {
-                format!("addrspacecast (ptr addrspace({from}) {name} to ptr addrspace({to}))")
+                format!("addrspacecast (ptr addrspace({from}) {name} to ptr addrspace({to}))").into()
             }
             _ => name,
         }
