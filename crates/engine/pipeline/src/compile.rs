@@ -98,7 +98,8 @@ async fn optimise(
         plan.rejoin(&slices.collect::<Vec<_>>(), changes)
     });
     let text = linking.stage("rejoin", &mut stages, rejoining).await?.map_err(SplitError::Unsplittable)?;
-    Ok((text.into(), units.report(stages).await))
+    let review = units.review().await?;
+    Ok((text.into(), units.report(review, stages).await))
 }
 
 fn bitcode_job(linking: &Linking<'_>, recipe: &Recipe, text: Bytes) -> Result<Job, SplitError> {

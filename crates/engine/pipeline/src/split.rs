@@ -93,15 +93,18 @@ async fn attempt(
     let warnings = units.warnings(&objects, backend.known_warnings()).map_err(SplitError::Unsplittable)?;
     let join = async {
         let job = backend.join(&units, recipe, objects).await?;
+        // The linker leaves a core free for the review.
+        let (joined, review) = tokio::join!(linking.run(&job, "the join", JOIN_ESTIMATE), units.review());
         // What the linker objects to here, such as an undefined symbol, no other split would mend.
-        linking.run(&job, "the join", JOIN_ESTIMATE).await.map_err(|error| match error {
+        let joined = joined.map_err(|error| match error {
             SplitError::JobFailed(failed) if !failed.failure.crashed() => {
                 SplitError::Unsplittable(failed.reason())
             }
             other => other,
-        })
+        })?;
+        Ok::<_, SplitError>((joined, review?))
     };
-    let joined = linking.stage("join", &mut stages, join).await?;
+    let (joined, review) = linking.stage("join", &mut stages, join).await?;
     let diagnostics = [&warnings[..], &joined.diagnostics].concat();
-    Ok(Linked { code_object: joined.outputs[0], diagnostics, report: units.report(stages).await })
+    Ok(Linked { code_object: joined.outputs[0], diagnostics, report: units.report(review, stages).await })
 }

@@ -10,7 +10,7 @@ use futures::TryStreamExt;
 use futures::stream::FuturesUnordered;
 use kiln_digest::{Digest, KeyBuilder};
 use kiln_job::{Content, Job, Run, Source, Success};
-use kiln_link::{Progress, Route, TargetReport, Timing, UnitReport};
+use kiln_link::{Cause, Progress, Route, TargetReport, Timing, UnitReport};
 use kiln_plan::{Plan, UnitId, UnitSource};
 use kiln_reason::{Detours, Reason};
 use rayon::prelude::*;
@@ -30,7 +30,7 @@ pub struct Units<'a> {
     pub plan: Arc<Plan>,
     pub sources: Arc<[UnitSource]>,
     round: Round,
-    previous: History,
+    previous: Arc<History>,
     accounts: Mutex<Vec<Account>>,
     /// The jobs that this link ran for a plan that it gave up. The first unit to use one was lowered, not reused.
     unclaimed: Mutex<HashMap<Digest, Run>>,
@@ -44,6 +44,14 @@ struct Account {
     last_job: Option<Digest>,
     diagnostics: Vec<u8>,
     after: Vec<u32>,
+}
+
+/// How the units compare with the last link's.
+pub(crate) struct Review {
+    history: History,
+    /// Each unit's last job, and why it was lowered.
+    jobs: Vec<Digest>,
+    causes: Vec<Option<Cause>>,
 }
 
 impl<'a> Units<'a> {
@@ -67,7 +75,7 @@ impl<'a> Units<'a> {
             plan: Arc::new(plan),
             sources: sources.into(),
             round,
-            previous,
+            previous: Arc::new(previous),
             accounts,
             unclaimed,
         })
@@ -188,8 +196,9 @@ impl<'a> Units<'a> {
         warnings::merge(&self.plan, &self.sources, &diagnostics, objects, also_known)
     }
 
-    pub(crate) async fn report(self, stages: Vec<Timing>) -> TargetReport {
-        let (link, plan, accounts) = (self.linking.link, &self.plan, std::mem::take(&mut *self.accounts()));
+    /// For when all are lowered. It reads the whole program, but needs nothing of the join.
+    pub(crate) async fn review(&self) -> Result<Review, SplitError> {
+        let accounts = self.accounts().clone();
         let jobs: Vec<_> = accounts
             .iter()
             .zip(&*self.sources)
@@ -201,11 +210,18 @@ impl<'a> Units<'a> {
             ran: own.timing.is_some(),
             sketch: source.positions.as_ref().map(|all| all.sketch),
         });
-        let (history, causes) = self.previous.after_split(link, plan, &done.collect::<Vec<_>>());
+        let (previous, plan, done) = (self.previous.clone(), self.plan.clone(), done.collect::<Vec<_>>());
+        let link = self.linking.link.clone();
+        let (history, causes) = compute(move || previous.after_split(&link, &plan, &done)).await?;
+        Ok(Review { history, jobs, causes })
+    }
+
+    pub(crate) async fn report(self, review: Review, stages: Vec<Timing>) -> TargetReport {
+        let (Review { history, jobs, causes }, accounts) = (review, std::mem::take(&mut *self.accounts()));
         history.store(self.linking, self.round).await;
 
         let mut unit_reports = Vec::new();
-        for ((unit, account), cause) in plan.units.iter().zip(&accounts).zip(causes) {
+        for ((unit, account), cause) in self.plan.units.iter().zip(&accounts).zip(causes) {
             let (start, worker) =
                 account.timing.clone().map(|ran| (ran.start, ran.worker)).unwrap_or_default();
             unit_reports.push(UnitReport {
@@ -218,6 +234,9 @@ impl<'a> Units<'a> {
         }
         let reuse =
             twins::discount(&mut unit_reports, &jobs, self.linking.jobs_run().keys().copied().collect());
+        // Freeing them takes milliseconds, which the client need not wait for.
+        let large = (self.plan, self.sources, self.previous, history);
+        rayon::spawn(move || drop(large));
 
         let reused = || unit_reports.iter().filter(|unit| unit.cause.is_none());
         TargetReport {
