@@ -66,9 +66,11 @@ impl Files {
 
     /// A damaged item is removed.
     pub fn read(&self, item: Item) -> Option<(Bytes, Stamp)> {
-        let mut file = File::open(self.path(item)).ok()?;
-        let (stamp, mut bytes) = (file.metadata().ok()?.into(), Vec::new());
-        file.read_to_end(&mut bytes).ok()?;
+        let file = File::open(self.path(item)).ok()?;
+        let (stamp, mut bytes) = (Stamp::from(file.metadata().ok()?), Vec::new());
+        // A published file never grows. Asking for its size again, and for its end, would double the system calls.
+        bytes.try_reserve_exact(stamp.size.try_into().ok()?).ok()?;
+        file.take(stamp.size).read_to_end(&mut bytes).ok()?;
         if let Some(value) = checked(item, bytes.into()) {
             return Some((value, stamp));
         }
@@ -109,7 +111,7 @@ impl Files {
 
     pub fn list(&self) -> impl Iterator<Item = Listed> {
         [Item::Record, Item::Blob, Item::Hint].into_iter().flat_map(|kind| {
-            let shards = entries(&self.folder(kind(Digest::of(&[]))));
+            let shards = entries(&self.store.join(folder(kind(Digest::of(&[])))));
             shards.flat_map(|shard| entries(&shard.path())).filter_map(move |file| {
                 let (item, metadata) =
                     (kind(file.file_name().to_str()?.parse().ok()?), file.metadata().ok()?);
@@ -145,21 +147,28 @@ impl Files {
         Ok(file)
     }
 
-    /// Blobs have had one form in every release, so all of them share that folder.
-    fn folder(&self, item: Item) -> PathBuf {
-        match item {
-            Item::Blob(_) => self.store.join("v1/blobs"),
-            Item::Record(_) => self.beside_items("records"),
-            Item::Hint(_) => self.beside_items("hints"),
-        }
-    }
-
     fn shard(&self, item: Item) -> PathBuf {
-        self.folder(item).join(format!("{:.2}", name(item)))
+        let mut path = self.path(item);
+        path.pop();
+        path
     }
 
     fn path(&self, item: Item) -> PathBuf {
-        self.shard(item).join(name(item).to_string())
+        let (folder, name) = (folder(item), name(item).to_string());
+        // In one allocation: a link makes several of these for each of its units.
+        let mut path = PathBuf::with_capacity(self.store.as_os_str().len() + folder.len() + 2 * name.len());
+        path.push(&self.store);
+        path.extend([folder, &name[..2], &name]);
+        path
+    }
+}
+
+/// Blobs have had one form in every release, so all of them share that folder.
+fn folder(item: Item) -> &'static str {
+    match item {
+        Item::Blob(_) => "v1/blobs",
+        Item::Record(_) => "v2/records",
+        Item::Hint(_) => "v2/hints",
     }
 }
 
