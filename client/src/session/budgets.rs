@@ -1,5 +1,6 @@
 //! Holds a command's output to the user's budgets, whatever route made it.
 
+use bytes::Bytes;
 use kiln_inspect::budget;
 use kiln_process::{self as process, Exit, say};
 
@@ -45,11 +46,16 @@ impl Session {
     }
 
     /// A kernel over a limit fails the link only for a user who has set budgets: stock would link it.
-    pub(super) fn warn_of_limits(&self, code_object: &[u8]) {
+    pub(super) fn warn_of_limits(&self, code_object: Bytes) {
         if self.config.budgets.is_empty() {
-            for violation in budget::over_limits(code_object).into_iter().flatten() {
-                self.hold(process::own_line(format_args!("warning: {violation}")).as_bytes());
-            }
+            self.hold_later(move || {
+                let violations = budget::over_limits(&code_object).into_iter().flatten();
+                violations
+                    .flat_map(|violation| {
+                        process::own_line(format_args!("warning: {violation}")).into_bytes()
+                    })
+                    .collect()
+            });
         }
     }
 }

@@ -98,7 +98,7 @@ impl Session {
     pub fn accept_quietly(&self, done: Done, linker: &str) -> Bytes {
         let Done { target, asked, linked, code_object } = done;
         self.hold(&under_name(&linked.diagnostics, linker));
-        self.warn_of_limits(&code_object);
+        self.warn_of_limits(code_object.clone());
         self.save_reproducer(linked.report.reproducer);
         self.add_report(target, linked.report, asked);
         code_object

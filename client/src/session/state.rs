@@ -2,6 +2,7 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
+use std::thread::{self, JoinHandle};
 use std::time::SystemTime;
 use std::{env, fs};
 
@@ -32,7 +33,12 @@ pub struct Session {
     pub(super) connection: OnceCell<Result<Connection, ConnectionError>>,
     pub(super) account: RefCell<Account>,
     /// Warnings, which the user's own command would print again.
-    held: RefCell<Vec<u8>>,
+    held: RefCell<Vec<Held>>,
+}
+
+enum Held {
+    Text(Vec<u8>),
+    Coming(JoinHandle<Vec<u8>>),
 }
 
 /// One name for an output, from whichever folder it is named. The file need not exist.
@@ -87,11 +93,21 @@ impl Session {
 
     /// Keeps `text` back until it is sure that the user's own command won't print it again.
     pub fn hold(&self, text: &[u8]) {
-        self.held.borrow_mut().extend(text);
+        self.held.borrow_mut().push(Held::Text(text.into()));
+    }
+
+    /// The same for a text that takes long to find, which is done while the link goes on.
+    pub(super) fn hold_later(&self, find: impl FnOnce() -> Vec<u8> + Clone + Send + 'static) {
+        let coming = thread::Builder::new().spawn(find.clone());
+        self.held.borrow_mut().push(coming.map_or_else(|_| Held::Text(find()), Held::Coming));
     }
 
     pub fn show_held(&self) {
-        process::show(&self.held.take());
+        let texts = self.held.take().into_iter().map(|held| match held {
+            Held::Text(text) => text,
+            Held::Coming(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        });
+        process::show(&texts.collect::<Vec<_>>().concat());
     }
 
     pub fn forget_held(&self) {

@@ -6,6 +6,7 @@
 //! an assembler that knows only those few directives and refuses any other.
 
 use std::collections::HashMap;
+use std::io::{self, Write};
 
 use object::write::{Object, SectionId, Symbol, SymbolSection};
 use object::{Architecture, BinaryFormat, Endianness, SectionKind, SymbolFlags, elf};
@@ -33,13 +34,25 @@ struct Assembler<'a> {
     section: Option<SectionId>,
     /// Waits for the next label or data.
     alignment: u64,
+    /// The greatest so far in each section.
+    alignments: HashMap<SectionId, u64>,
     labels: Vec<(&'a str, SectionId, u64)>,
     aliases: Vec<(&'a str, &'a str)>,
     attributes: HashMap<&'a str, Attributes>,
 }
 
+/// It borrows the bundle, which is large enough for each copy to show in a link's time.
+#[derive(Debug)]
+pub struct HostObject<'a>(Object<'a>);
+
+impl HostObject<'_> {
+    pub fn write(&self, out: impl Write) -> io::Result<()> {
+        self.0.write_stream(out).map_err(|error| io::Error::other(error.to_string()))
+    }
+}
+
 /// Assembles `script` for a host. Every `.incbin` stands for `included`, whatever it names.
-pub fn assemble(script: &str, host_triple: &str, included: &[u8]) -> Result<Vec<u8>, Error> {
+pub fn assemble<'a>(script: &'a str, host_triple: &str, included: &'a [u8]) -> Result<HostObject<'a>, Error> {
     let (architecture, endianness) = match host_triple.split('-').next() {
         _ if !host_triple.contains("-linux") => None,
         Some("x86_64") => Some((Architecture::X86_64, Endianness::Little)),
@@ -54,6 +67,7 @@ pub fn assemble(script: &str, host_triple: &str, included: &[u8]) -> Result<Vec<
         object: Object::new(BinaryFormat::Elf, architecture, endianness),
         section: None,
         alignment: 1,
+        alignments: HashMap::new(),
         labels: Vec::new(),
         aliases: Vec::new(),
         attributes: HashMap::new(),
@@ -65,7 +79,7 @@ pub fn assemble(script: &str, host_triple: &str, included: &[u8]) -> Result<Vec<
 }
 
 impl<'a> Assembler<'a> {
-    fn line(&mut self, line: &'a str, included: &[u8]) -> Option<()> {
+    fn line(&mut self, line: &'a str, included: &'a [u8]) -> Option<()> {
         if line.contains('\0') {
             return None;
         }
@@ -94,7 +108,7 @@ impl<'a> Assembler<'a> {
             (".set", &[alias, label]) => self.aliases.push((alias, label)),
             (".p2align", &[power]) => self.alignment = padding(1_u64.checked_shl(power.parse().ok()?)?)?,
             (".zero", &[size]) => drop(self.append(&vec![0; padding(size.parse().ok()?)? as usize])?),
-            (".incbin", [.., last]) if last.ends_with('"') => drop(self.append(included)?),
+            (".incbin", [.., last]) if last.ends_with('"') => self.include(included)?,
             _ => return None,
         }
         Some(())
@@ -102,10 +116,21 @@ impl<'a> Assembler<'a> {
 
     fn append(&mut self, data: &[u8]) -> Option<u64> {
         let alignment = std::mem::replace(&mut self.alignment, 1);
+        let greatest = self.alignments.entry(self.section?).or_insert(1);
+        *greatest = alignment.max(*greatest);
         Some(self.object.append_section_data(self.section?, data, alignment))
     }
 
-    fn finish(mut self) -> Option<Vec<u8>> {
+    fn include(&mut self, data: &'a [u8]) -> Option<()> {
+        if self.append(&[])? == 0 {
+            self.object.set_section_data(self.section?, data, *self.alignments.get(&self.section?)?);
+        } else {
+            self.append(data)?;
+        }
+        Some(())
+    }
+
+    fn finish(mut self) -> Option<HostObject<'a>> {
         let places: HashMap<_, _> =
             self.labels.iter().map(|&(label, section, offset)| (label, (section, offset))).collect();
         for (name, label) in self.labels.iter().map(|&(label, ..)| (label, label)).chain(self.aliases) {
@@ -128,6 +153,6 @@ impl<'a> Assembler<'a> {
                 },
             });
         }
-        self.object.write().ok()
+        Some(HostObject(self.object))
     }
 }

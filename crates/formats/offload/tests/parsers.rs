@@ -132,7 +132,8 @@ fn an_embedding_links_like_the_assemblers() {
     fs::write(folder.path().join("script"), SCRIPT).unwrap();
     for triple in ["x86_64-pc-linux-gnu", "aarch64-unknown-linux-gnu", "powerpc64le-unknown-linux-gnu"] {
         run(folder.path(), &format!("llvm-mc -triple {triple} --filetype=obj script -o theirs.o"));
-        fs::write(folder.path().join("ours.o"), embed::assemble(SCRIPT, triple, b"bundle").unwrap()).unwrap();
+        let ours = fs::File::create(folder.path().join("ours.o")).unwrap();
+        embed::assemble(SCRIPT, triple, b"bundle").unwrap().write(ours).unwrap();
         let [ours, theirs] = ["ours.o", "theirs.o"].map(|object| {
             run(folder.path(), &format!("ld.lld -shared --gc-sections {object} -o out"));
             let dump = run(folder.path(), "llvm-objdump -t -h -s -j .hip_fatbin -j .handles out");
@@ -207,7 +208,9 @@ fn damage_is_an_error_and_never_a_panic() {
         (&device_code(&samples.table)[0], |file| bitcode::SymbolTable::read(file).is_ok()),
         (&samples.archive, |file| archive::members(Path::new("a.a"), file).is_ok()),
         (&SCRIPT.into(), |file| {
-            embed::assemble(&String::from_utf8_lossy(file), "x86_64-linux", b"x").is_ok()
+            let script = String::from_utf8_lossy(file);
+            embed::assemble(&script, "x86_64-linux", b"x")
+                .is_ok_and(|object| object.write(Vec::new()).is_ok())
         }),
     ];
     for (seed, (original, parse)) in cases.into_iter().enumerate() {

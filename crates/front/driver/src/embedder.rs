@@ -1,6 +1,7 @@
 //! The step that assembles the host object round the bundle.
 
 use std::ffi::OsStr;
+use std::io::BufWriter;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
@@ -23,11 +24,14 @@ pub fn embed(step: &CommandLine, plan: &DriverPlan, files: &mut Files) -> Result
     | ["-target", triple, "-o", _, "-x", "assembler", _, "-c"] = words[..]
         && is_temporary(&step.arguments[3])
         && let Some(bundle) = &plan.bundle
-        && let Ok(object) =
-            assemble(&String::from_utf8_lossy(script).replace('\0', ""), triple, &files.read(bundle)?)
     {
-        files.hold(&step.arguments[3], Held::File { name: String::new(), data: object.into() });
-        return Ok(true);
+        let (script, bundle) = (String::from_utf8_lossy(script).replace('\0', ""), files.read(bundle)?);
+        // Straight to its file: only the host's linker reads it.
+        if let Ok(object) = assemble(&script, triple, &bundle)
+            && object.write(BufWriter::new(files.create(&step.arguments[3])?)).is_ok()
+        {
+            return Ok(true);
+        }
     }
     // A program that registers no kernel or variable has none.
     if let Some(bundle) = &plan.bundle {

@@ -100,6 +100,14 @@ impl Files {
         Ok(CommandLine::new(&step.program, arguments))
     }
 
+    /// For a file that is not worth holding.
+    pub fn create(&mut self, path: &OsStr) -> Result<fs::File> {
+        self.held.remove(path);
+        let real = PathBuf::from(self.resolve(path));
+        let file = real.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::File::create(&real));
+        file.with_context(|| format!("cannot write {}", real.display()))
+    }
+
     pub fn write_out(&mut self, path: &OsStr) -> Result<()> {
         let real = PathBuf::from(self.resolve(path));
         let failed = || format!("cannot write {}", real.display());
