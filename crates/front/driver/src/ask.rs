@@ -50,9 +50,21 @@ impl<'a> Question<'a> {
         self.memory.recall(self.key)
     }
 
-    /// The plan from before some file changed.
+    /// The last link's plan, whatever has changed since: only a guess.
     pub fn last_answer(&self) -> Option<DriverPlan> {
-        self.memory.recall_outdated(self.key)
+        self.memory.recall_outdated(self.key_of_guess())
+    }
+
+    /// A build tool links the moment that an object is written, which is too soon for the plan to be
+    /// remembered. A guess rests on no file, so it is kept all the same.
+    fn keep_as_guess(&self, plan: &DriverPlan) {
+        if self.last_answer().is_none_or(|last| last.steps != plan.steps) {
+            self.memory.remember(self.key_of_guess(), plan, &Watched::default(), SystemTime::now());
+        }
+    }
+
+    fn key_of_guess(&self) -> Digest {
+        KeyBuilder::new("guess at a driver's plan").digest(self.key).finish()
     }
 
     /// Does `meanwhile` while the driver runs. There is no plan if the driver has to run by itself: it
@@ -87,6 +99,7 @@ impl<'a> Question<'a> {
         };
         if !configuration.has_pipe {
             remember(self, started, &plan, configuration.files);
+            self.keep_as_guess(&plan);
         }
         Ok((Some(plan), result))
     }
