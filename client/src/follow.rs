@@ -44,8 +44,7 @@ pub fn after_compile(
     plan: &DriverPlan,
     files: Files,
 ) -> Result<Followed> {
-    let start = HeadStart { steps: Vec::new(), files, links: Ok(DeviceLinks::Answered(Vec::new())) };
-    to_the_end(session, driver, plan, Some(start))
+    to_the_end(session, driver, plan, Some(HeadStart::with_only(files)))
 }
 
 fn to_the_end(
@@ -72,14 +71,15 @@ fn follow(
 ) -> Result<Followed> {
     session.hold(&plan.warnings);
     let (last, steps) = plan.steps.split_last().context("the driver plans nothing")?;
-    let (mut files, steps) = match start.filter(|start| steps.starts_with(&start.steps)) {
-        Some(HeadStart { steps: done, mut files, links }) => {
+    let (mut files, steps, images) = match start.filter(|start| steps.starts_with(&start.steps)) {
+        Some(HeadStart { steps: done, mut files, links, images }) => {
             if let Some(end) = deliver(session, links?, &mut files) {
                 return Ok(end);
             }
-            (files, &steps[done.len()..])
+            // An earlier step could change what the wrapper reads.
+            (files, &steps[done.len()..], images.filter(|_| steps.is_empty()))
         }
-        None => (Files::new()?, steps),
+        None => (Files::new()?, steps, None),
     };
 
     let mut device_links = Vec::new();
@@ -109,7 +109,7 @@ fn follow(
         return link_host(session, last, &mut files);
     }
     // This one step is all that the driver would do, and it runs as the driver would run it.
-    let exit = linker_wrapper::run(session, &files.resolved(last)?)?;
+    let exit = linker_wrapper::run(session, &files.resolved(last)?, images)?;
     if !exit.failed() {
         return Ok(Followed::ToTheEnd(exit));
     }

@@ -16,7 +16,7 @@ mod verify;
 
 pub use ask::Answer;
 pub use attempt::{attempt, end_wrapper, pass_through};
-pub use device::{Undone, Verdict};
+pub use device::{Done, Undone, Verdict};
 pub use state::{OFF_THE_RECORD, Session, full_path};
 pub use turn::make_stock_links_take_turns;
 pub use verify::Choice;

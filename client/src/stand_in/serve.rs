@@ -56,7 +56,7 @@ pub fn serve_for(role: Role, real: &CommandLine) -> ExitCode {
     }
     session::attempt(line.output().unwrap_or(Path::new("a.out")), &mut original, |session| match linker {
         Some(linker) => link(session, linker, real, &line),
-        None => linker_wrapper::run(session, real),
+        None => linker_wrapper::run(session, real, None),
     })
 }
 

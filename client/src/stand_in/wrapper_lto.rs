@@ -24,7 +24,7 @@ use kiln_process::{self as process, Exit};
 use kiln_reason::Reason;
 
 use super::wrapper_abilities::{Abilities, option_name};
-use crate::session::{Session, Verdict};
+use crate::session::{Done, Session, Verdict};
 
 /// The wrapper's options that the equivalent link obeys, or that play no part in a device link. The
 /// source is `clang/tools/clang-linker-wrapper/LinkerWrapperOpts.td`.
@@ -45,13 +45,15 @@ impl Source {
     }
 }
 
-/// `line` is `wrapper` with its response files read.
-pub fn link(
-    session: &Session,
-    wrapper: &CommandLine,
-    line: &CommandLine,
-    abilities: &Abilities,
-) -> Result<Exit> {
+/// What became of a wrapper's device links. Nothing of it has been shown.
+pub enum Images {
+    /// Each with its offloading model.
+    Linked(Vec<(String, Done)>),
+    LeftToWrapper(Local),
+}
+
+/// `line` is a wrapper's, with its response files read.
+pub fn link_images(session: &Session, line: &CommandLine, abilities: &Abilities) -> Result<Images> {
     let sources = sources(line)?;
     let mut targets: BTreeMap<_, Vec<&Source>> = BTreeMap::new();
     for source in sources.iter().filter(|source| !source.lazy) {
@@ -63,10 +65,9 @@ pub fn link(
         .flatten()
         .any(|source| is_bitcode(&source.image.data) && is_gpu_triple(source.target().0))
     {
-        return session.link_locally(Local::without_bitcode(names), &mut wrapper.command());
+        return Ok(Images::LeftToWrapper(Local::without_bitcode(names)));
     }
-    let leave_to_wrapper =
-        |reason| session.link_locally(Local::whole(names.clone(), reason), &mut wrapper.command());
+    let leave_to_wrapper = |reason| Ok(Images::LeftToWrapper(Local::whole(names.clone(), reason)));
     if let Some(why) = obstacle(session, line, abilities, &targets) {
         return leave_to_wrapper(why);
     }
@@ -78,7 +79,7 @@ pub fn link(
         };
         match equivalent_link(session, line, target, &inputs)? {
             Reading::Portable(link) => requests.push(link.request),
-            Reading::Local(local) => return session.link_locally(local, &mut wrapper.command()),
+            Reading::Local(local) => return Ok(Images::LeftToWrapper(local)),
         }
     }
     let mut images = Vec::new();
@@ -91,18 +92,25 @@ pub fn link(
             }
             Verdict::Undone(undone) => {
                 let local = Local { target: names, route: Route::Whole, detours: undone.into_detours() };
-                return session.link_locally(local, &mut wrapper.command());
+                return Ok(Images::LeftToWrapper(local));
             }
         }
     }
+    let models = targets.values().map(|objects| objects[0].image.model().unwrap_or_default().to_owned());
+    Ok(Images::Linked(models.zip(images).collect()))
+}
 
+pub fn link_host(session: &Session, wrapper: &CommandLine, images: Images) -> Result<Exit> {
+    let images = match images {
+        Images::Linked(images) => images,
+        Images::LeftToWrapper(local) => return session.link_locally(local, &mut wrapper.command()),
+    };
     let (folder, mut command) = (process::temporary_folder()?, Command::new(&wrapper.program));
-    for (index, (done, objects)) in images.into_iter().zip(targets.values()).enumerate() {
-        let (file, model) =
-            (folder.path().join(format!("{index}.img")), objects[0].image.model().unwrap_or_default());
+    for (index, (model, done)) in images.into_iter().enumerate() {
+        let file = folder.path().join(format!("{index}.img"));
         command
             .arg(OsString::from_iter([format!("--override-image={model}=").into(), OsString::from(&file)]));
-        fs::write(&file, session.accept_quietly(done, &line.program.to_string_lossy()))
+        fs::write(&file, session.accept_quietly(done, &wrapper.program.to_string_lossy()))
             .context("cannot write an image")?;
     }
     session.show_held();
