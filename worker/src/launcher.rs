@@ -18,10 +18,11 @@ use tokio::process::Command;
 use crate::child::{ChildSetup, FLAG, Role, SETUP_VARIABLE, Sandbox};
 use crate::scratch::Workplace;
 
-/// For a process that runs job after job. Freed pages are kept, which saves faulting them in again. LLVM frees small
-/// blocks by the thousand, and gets them back quickest from the thread's cache. Huge pages save misses in the TLB.
+/// For a process that runs job after job. Freed pages are kept, which saves faulting them in again, and huge pages
+/// save misses in the TLB. The thread's cache stays small: blocks in it are never merged, so a larger one scatters
+/// later jobs over the heap.
 pub const ALLOCATOR_TUNING: &str = "glibc.malloc.trim_threshold=0x4000000:glibc.malloc.mmap_threshold=0x2000000:\
-    glibc.malloc.tcache_count=16384:glibc.malloc.hugetlb=1:glibc.malloc.top_pad=0x400000";
+    glibc.malloc.hugetlb=1:glibc.malloc.top_pad=0x400000";
 
 pub struct Launcher<'a> {
     pub toolchain: &'a Arc<Toolchain>,
