@@ -8,6 +8,7 @@ mod doctor;
 mod failures;
 mod fixture;
 mod fortran;
+mod head_start;
 mod linker_wrapper;
 mod old_driver;
 mod options;

@@ -1,6 +1,6 @@
 //! clang's old HIP driver, whose plan kiln follows by itself.
 
-use kiln_harness::{Compiler, Line, Report, Sandbox, llvm_tool, stdout, wait_until};
+use kiln_harness::{Compiler, Line, Sandbox, llvm_tool, stdout, wait_until};
 
 use crate::fixture::*;
 
@@ -72,53 +72,6 @@ fn a_remembered_plan_notices_a_library_that_appears_earlier_in_the_path() {
     sandbox.compile(&hip, &["physics.hip"]);
     sandbox.run(&line("ar rc early/libphysics.a physics.o"));
     link_both(&sandbox, &hip, &inputs).assert_route("split");
-}
-
-#[test]
-fn an_edit_is_linked_while_the_driver_is_asked_again() {
-    let hip = Compiler::hip(22);
-    let sandbox = compiled(&hip);
-    // With this file as a pipe, the driver waits until the test writes to it.
-    sandbox.write("slow.cfg", "");
-    let link = hip.link(&OBJECTS, "app").arg("--config=./outer.cfg");
-    sandbox.write("outer.cfg", "@slow.cfg");
-    sandbox.link(&link);
-    wait_until("a remembered plan", || programs_started(&sandbox, &link).0 == ["ld"]);
-
-    let jobs_run = || {
-        let stats = sandbox.run(&sandbox.kiln().args(["stats", "--json"])).stdout;
-        serde_json::from_slice::<serde_json::Value>(&stats).unwrap()["jobs_run"].as_u64().unwrap()
-    };
-    let before = jobs_run();
-    sandbox.write("physics.hip", PHYSICS.replace("= 7", "= 8"));
-    sandbox.compile(&hip, &["physics.hip"]);
-    sandbox.run(&line("rm slow.cfg"));
-    sandbox.run(&line("mkfifo slow.cfg"));
-    std::thread::scope(|scope| {
-        let linking =
-            scope.spawn(|| sandbox.reported(&link.after(sandbox.kiln()).after(line("timeout 300"))));
-        wait_until("the index, the kernel and the join", || jobs_run() == before + 3);
-        sandbox.write("slow.cfg", "");
-        linking.join().unwrap().assert_route("split").assert_lowered(1);
-    });
-    sandbox.run(&hip.link(&OBJECTS, "stock"));
-    assert_same_kernels(&sandbox);
-    assert_runs(&sandbox, "app");
-}
-
-#[test]
-fn a_plan_follows_the_files_that_a_configuration_includes() {
-    let sandbox = compiled(&Compiler::hip(22).targets(&["gfx90a", "gfx906"]));
-    let link = Compiler::hip(22).link(&OBJECTS, "app").arg("--config=./outer.cfg");
-    sandbox.write("outer.cfg", "# see @nothing\n@inner.cfg");
-    sandbox.write("inner.cfg", "--offload-arch=gfx906");
-    let targets = |report: Report| report.assert_route("split").rest["targets"].as_array().unwrap().len();
-    assert_eq!(targets(sandbox.link(&link)), 2);
-    wait_until("a remembered plan", || programs_started(&sandbox, &link).0 == ["ld"]);
-
-    sandbox.write("inner.cfg", "");
-    assert_eq!(targets(sandbox.link(&link)), 1, "the work done on the old plan was kept");
-    assert_runs(&sandbox, "app");
 }
 
 #[test]

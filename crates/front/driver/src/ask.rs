@@ -52,7 +52,7 @@ impl<'a> Question<'a> {
 
     /// The last link's plan, whatever has changed since: only a guess.
     pub fn last_answer(&self) -> Option<DriverPlan> {
-        self.memory.recall_outdated(self.key_of_guess())
+        self.memory.recall(self.key_of_guess())
     }
 
     /// A build tool links the moment that an object is written, which is too soon for the plan to be

@@ -63,21 +63,13 @@ impl Memory {
     }
 
     pub fn recall<T: DeserializeOwned>(&self, key: Digest) -> Option<T> {
-        self.read(key).and_then(|(watched, answer)| watched.unchanged().then_some(answer))
-    }
-
-    /// The last answer, whatever has changed since: only a guess.
-    pub fn recall_outdated<T: DeserializeOwned>(&self, key: Digest) -> Option<T> {
-        self.read(key).map(|(_, answer)| answer)
-    }
-
-    fn read<T: DeserializeOwned>(&self, key: Digest) -> Option<(Watched, T)> {
         let bytes = fs::read(self.path(key)?).ok()?;
         let (checksum, record) = bytes.split_first_chunk::<32>()?;
         if checksum != Digest::of(record).as_bytes() {
             return None;
         }
-        postcard::from_bytes(record).ok()
+        let (watched, answer): (Watched, T) = postcard::from_bytes(record).ok()?;
+        watched.unchanged().then_some(answer)
     }
 
     /// `started` is a time before any of the watched files was read.
@@ -180,7 +172,7 @@ mod tests {
         memory.remember(key, &1, &watched, before + Duration::from_secs(3600));
         assert_eq!(memory.recall(key), Some(1));
         fs::write(&file, "three").unwrap();
-        assert_eq!((memory.recall::<i32>(key), memory.recall_outdated(key)), (None, Some(1)));
+        assert_eq!(memory.recall::<i32>(key), None);
     }
 
     #[test]
