@@ -13,6 +13,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .for_each(|file| println!("cargo::rerun-if-changed={file}"));
     let library = Path::new(&env::var("OUT_DIR")?).join("forker.so");
     let built = process::Command::new(cc::Build::new().try_get_compiler()?.path())
+        // Bound at once: a lazy call from the forker would read the loader's variables as a job left them.
         .args(["-shared", "-fPIC", "-Os", "-s", "-Wall", "-Wextra", "-Wl,-z,now"])
         .args(SOURCES)
         .args(["-ldl", "-o"])

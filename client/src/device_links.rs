@@ -78,7 +78,7 @@ pub struct HeadStart {
     pub steps: Vec<CommandLine>,
     pub files: Files,
     pub links: Result<DeviceLinks>,
-    /// For a plan whose only step is a linker wrapper.
+    /// For a plan whose only step is a linker wrapper. They are checked against today's words by themselves.
     pub images: Option<EarlyImages>,
 }
 

@@ -38,11 +38,22 @@ ssize_t recv(int socket, void *into, size_t size, int flags) {
   return received;
 }
 
+// Some programs load this only after the C library, whose `recv` would then be the one.
+static void restart_preloaded(char **words) {
+  Dl_info self;
+  char list[2 * PATH_MAX];
+  if (!dladdr(&is_forker, &self) || strstr(getenv("LD_PRELOAD"), self.dli_fname)) return;
+  snprintf(list, sizeof list, "%s:%s", getenv("LD_PRELOAD"), self.dli_fname);
+  setenv("LD_PRELOAD", list, 1);
+  execv("/proc/self/exe", words);
+}
+
 __attribute__((constructor)) static void enter(int count, char **words) {
   const char *only_word = count == 2 ? words[1] : "";
   if (!strcmp(only_word, "--kiln-forker")) {
     // As a program does that the forker's library can't get into.
     if (order("decline", program_invocation_short_name)) exit(fputs("unknown argument\n", stderr) != EOF);
+    restart_preloaded(words);
     is_forker = 1;
   } else if (strcmp(only_word, "--version")) {
     // The client asks for the version before there is any job.

@@ -24,6 +24,11 @@ use crate::scratch::Workplace;
 pub const ALLOCATOR_TUNING: &str = "glibc.malloc.trim_threshold=0x4000000:glibc.malloc.mmap_threshold=0x2000000:\
     glibc.malloc.hugetlb=1:glibc.malloc.top_pad=0x400000";
 
+/// A process with restartable sequences can have no snapshot.
+pub fn forkers_tuning() -> String {
+    format!("{ALLOCATOR_TUNING}:glibc.pthread.rseq=0")
+}
+
 pub struct Launcher<'a> {
     pub toolchain: &'a Arc<Toolchain>,
     /// On a farm, which also has the sandbox.
@@ -40,7 +45,7 @@ impl Launcher<'_> {
         let mut command = self.tool(tool, true)?;
         // Or each copy would look up the same symbols again.
         command.arg("--kiln-forker").env("LD_BIND_NOW", "1");
-        command.env("GLIBC_TUNABLES", ALLOCATOR_TUNING);
+        command.env("GLIBC_TUNABLES", forkers_tuning());
         Some(command)
     }
 

@@ -45,7 +45,7 @@ impl Source {
     }
 }
 
-/// What became of a wrapper's device links. Nothing of it has been shown.
+/// What became of a wrapper's device links. Their warnings have not been shown.
 pub enum Images {
     /// Each with its offloading model.
     Linked(Vec<(String, Done)>),

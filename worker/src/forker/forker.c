@@ -92,11 +92,12 @@ static int serve(int count, char **words, char **variables) {
   first_count = count - 1;
   require(has_one_thread() && unsetenv("LD_PRELOAD") == 0);
   char *copys_stack = (char *)__builtin_frame_address(0) - FORKERS_STACK;
-  Snapshot *snapshot = take_snapshot(words);
+  Snapshot *snapshot = take_snapshot(words, copys_stack);
   require(syscall(SYS_write, STDIN_FILENO, "", 1) == 1);
   for (Report report = {0, 1}; report.goes_on;) {
     // Not `vfork`, whose wait counts in the machine's load average.
-    pid_t copy = snapshot ? clone(run_job, copys_stack, CLONE_VM | SIGCHLD, NULL) : fork();
+    pid_t copy = snapshot ? clone(run_job, copys_stack, CLONE_VM | SIGCHLD, NULL) : -1;
+    if (copy < 0) copy = fork();
     if (copy == 0) run_job(NULL);
     require(copy > 0 && syscall(SYS_wait4, copy, &report.wait_status, 0, NULL) == copy);
     report.goes_on = report.wait_status == 0 && (!snapshot || restore(snapshot));

@@ -34,6 +34,7 @@ struct Snapshot {
   size_t gap_count, writable_count;
   // The end of the heap. It holds only zeros, which need no saving.
   Range spare;
+  Range jobs_stack;
   size_t page;
   char saved[MOST_SAVED];
 };
@@ -56,6 +57,12 @@ static int has_the_c_librarys_allocator(void) {
          dladdr(dlsym(RTLD_DEFAULT, "gnu_get_libc_version"), &library) && allocator.dli_fbase == library.dli_fbase;
 }
 
+// The kernel writes to a thread's area for restartable sequences, and since Linux 7.0 kills a process that does too.
+static int has_restartable_sequences(void) {
+  const unsigned *size = dlsym(RTLD_DEFAULT, "__rseq_size");
+  return size && *size;
+}
+
 // A block that makes the heap grow is its last. Once it is freed, the allocator keeps nothing in it or after it.
 static Range grow_heap(size_t page) {
   char *before = sbrk(0), *volatile block = malloc(SPARE_HEAP);
@@ -66,7 +73,7 @@ static Range grow_heap(size_t page) {
   return (Range){is_last ? (char *)second_page : end, end};
 }
 
-static int find_ranges(Snapshot *snapshot, char *arguments) {
+static int find_ranges(Snapshot *snapshot, char *arguments, char *jobs_stack) {
   char *last_end = NULL, permissions[5];
   for (char *line = snapshot->map; *line; line = strchr(line, '\n') + 1) {
     Range range;
@@ -77,14 +84,18 @@ static int find_ranges(Snapshot *snapshot, char *arguments) {
 
     if (permissions[1] != 'w' || permissions[3] != 'p') continue;
     if (permissions[0] != 'r') return 0;
-    if (range.start <= arguments && arguments < range.end) range.start = arguments;
+    if (range.start <= arguments && arguments < range.end) {
+      if (jobs_stack < range.start) return 0;
+      snapshot->jobs_stack = (Range){range.start, jobs_stack};
+      range.start = arguments;
+    }
     if (snapshot->spare.start < range.end && range.start < snapshot->spare.end) {
       if (range.end > snapshot->spare.end) return 0;
       range.end = snapshot->spare.start;
     }
     if (range.start < range.end) snapshot->writable[snapshot->writable_count++] = range;
   }
-  return 1;
+  return snapshot->jobs_stack.start != NULL;
 }
 
 static int save(Snapshot *snapshot) {
@@ -112,20 +123,23 @@ static int clear(Range spare, size_t page) {
   return give_back((Range){spare.start + pages * page, spare.end});
 }
 
-Snapshot *take_snapshot(void *arguments) {
-  if (!has_the_c_librarys_allocator()) return NULL;
+Snapshot *take_snapshot(void *arguments, void *jobs_stack) {
+  if (!has_the_c_librarys_allocator() || has_restartable_sequences()) return NULL;
   Snapshot *snapshot = mmap(NULL, sizeof *snapshot, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (snapshot == MAP_FAILED) return NULL;
   snapshot->page = getpagesize();
   snapshot->spare = grow_heap(snapshot->page);
   snapshot->map_size = read_map(snapshot->map);
-  if (snapshot->map_size && find_ranges(snapshot, arguments) && give_back(snapshot->spare) && save(snapshot))
+  if (snapshot->map_size && find_ranges(snapshot, arguments, jobs_stack) && give_back(snapshot->spare) &&
+      save(snapshot)) {
+    memset(snapshot->jobs_stack.start, 0, size_of(snapshot->jobs_stack));
     return snapshot;
+  }
   munmap(snapshot, sizeof *snapshot);
   return NULL;
 }
 
-// Until the last copy, the C library's own variables are as the job left them. So it calls nothing that reads them.
+// Until they are written back, the C library's variables are as the job left them. So it calls nothing that reads them.
 int restore(Snapshot *snapshot) {
   if (syscall(SYS_brk, snapshot->spare.end) != (long)snapshot->spare.end) return 0;
   for (size_t index = 0; index < snapshot->gap_count; index++)
@@ -140,5 +154,6 @@ int restore(Snapshot *snapshot) {
     memcpy(range.start, saved, size_of(range));
     saved += size_of(range);
   }
+  memset(snapshot->jobs_stack.start, 0, size_of(snapshot->jobs_stack));
   return clear(snapshot->spare, snapshot->page);
 }

@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use tokio::process::Command;
 
 use super::*;
-use crate::launcher::ALLOCATOR_TUNING;
+use crate::launcher::{ALLOCATOR_TUNING, forkers_tuning};
 
 /// A forker of `untidy.c`.
 struct Untidy {
@@ -14,6 +14,10 @@ struct Untidy {
 
 impl Untidy {
     async fn built_with(options: &[&str]) -> Self {
+        Self::tuned(options, &forkers_tuning()).await
+    }
+
+    async fn tuned(options: &[&str], tuning: &str) -> Self {
         let place = Workplace::new(&std::env::temp_dir()).unwrap();
         let (source, program) =
             (concat!(env!("CARGO_MANIFEST_DIR"), "/src/forker/untidy.c"), place.folder.path().join("untidy"));
@@ -23,7 +27,7 @@ impl Untidy {
         );
         let mut command = Command::new(program);
         command.arg("--kiln-forker").env("LD_PRELOAD", concat!(env!("OUT_DIR"), "/forker.so"));
-        command.env("WORD", "abc").env("GLIBC_TUNABLES", ALLOCATOR_TUNING);
+        command.env("WORD", "abc").env("GLIBC_TUNABLES", tuning);
         Self { forker: Forker::spawn(command, &place).await.unwrap().unwrap(), place }
     }
 
@@ -35,10 +39,7 @@ impl Untidy {
 
     async fn assert_jobs_start_alike(&mut self) {
         let first = self.succeed("nothing").await;
-        assert!(
-            first.starts_with("7 0 3 0 0 abc ") && first.ends_with(" 0 0 0 0 0 0 0 0 0 2000\n"),
-            "{first}"
-        );
+        assert!(first.starts_with("7 0 3 0 0 abc ") && first.ends_with(" 0 0 0 0 0 0 0 0 0 0\n"), "{first}");
         for _ in 0..3 {
             assert!(self.forker.goes_on() && self.forker.is_waiting());
             assert_eq!(self.succeed("nothing").await, first);
@@ -61,9 +62,12 @@ async fn a_job_whose_changes_cannot_be_undone_succeeds_and_is_the_forkers_last()
 }
 
 #[tokio::test]
-async fn a_program_with_its_own_allocator_or_much_state_gets_memory_of_its_own() {
-    for kind in ["-DOWN_ALLOCATOR", "-DLARGE_STATE"] {
-        let mut untidy = Untidy::built_with(&[kind]).await;
+async fn a_program_with_its_own_allocator_much_state_or_restartable_sequences_gets_memory_of_its_own() {
+    for mut untidy in [
+        Untidy::built_with(&["-DOWN_ALLOCATOR"]).await,
+        Untidy::built_with(&["-DLARGE_STATE"]).await,
+        Untidy::tuned(&[], ALLOCATOR_TUNING).await,
+    ] {
         // In the forker's own memory, this would be the last job.
         untidy.succeed("unmap").await;
         untidy.assert_jobs_start_alike().await;

@@ -45,14 +45,19 @@ static long take_and_soil(size_t size) {
   return sum;
 }
 
+// The same for the stack.
+__attribute__((noinline)) static long soil_stack(void) {
+  volatile unsigned char frame[MEGABYTE];
+  long sum = 0;
+  for (size_t index = 0; index < sizeof frame; index++) sum += frame[index] == 0xA5;
+  for (size_t index = 0; index < sizeof frame; index++) frame[index] = 0xA5;
+  // A few may be there by chance, in addresses.
+  return sum > 64 ? sum : 0;
+}
+
 static void *write_for_ever(void *unused) {
   (void)unused;
   for (char *volatile block = malloc(100);;) *block = 1, ++*(volatile int *)&zeroed;
-}
-
-static int recurse(int depth) {
-  volatile char frame[1024] = {1};
-  return depth ? recurse(depth - 1) + frame[0] : 0;
 }
 
 int main(int count, char **words) {
@@ -61,7 +66,7 @@ int main(int count, char **words) {
   printf("%s %d %d ", getenv("WORD"), open("/dev/null", O_RDONLY), signal(SIGUSR1, SIG_IGN) == SIG_DFL);
   printf("%p %p %d ", malloc(10), sbrk(0), lines_of("/proc/self/maps"));
   for (int block = 0; block < 8; block++) printf("%ld ", take_and_soil(5 * MEGABYTE));
-  printf("%ld %d\n", take_and_soil(40 * MEGABYTE), recurse(2000));
+  printf("%ld %ld\n", take_and_soil(40 * MEGABYTE), soil_stack());
   getenv("WORD")[0]++;
   unsetenv("WORD");
   pthread_create(&(pthread_t){0}, NULL, write_for_ever, NULL);

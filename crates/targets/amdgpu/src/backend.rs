@@ -70,7 +70,11 @@ impl Backend for Amdgpu {
         let (toolchain, converters) = (&units.linking.link.toolchain, units.linking.link.converters());
         let lowerer = Lowerer { toolchain, converters, method: way.method, recipe, opt_features };
         let functions = way.function_units.then(|| FunctionUnits::new(units, lowerer));
-        units.lower_all(|unit| lower(units, lowerer, functions.as_ref(), unit)).await
+        let lowering = units.lower_all(|unit| lower(units, lowerer, functions.as_ref(), unit));
+        match &functions {
+            Some(functions) => functions.beside_trial(lowering).await,
+            None => lowering.await,
+        }
     }
 
     async fn join(&self, units: &Units<'_>, recipe: &Recipe, objects: Vec<Bytes>) -> Result<Job, SplitError> {

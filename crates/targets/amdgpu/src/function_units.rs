@@ -71,9 +71,15 @@ impl<'a> FunctionUnits<'a> {
     }
 
     pub async fn object(&self, unit: UnitId) -> Result<Bytes, SplitError> {
-        // The trial runs while the first units are optimised.
-        let (_, lowered) = try_join(self.calibration(), self.lowered(unit)).await?;
-        Ok(lowered.object.clone())
+        Ok(self.lowered(unit).await?.object.clone())
+    }
+
+    /// The trial runs while the first units are optimised. Its failure comes before any of theirs.
+    pub async fn beside_trial<T>(
+        &self,
+        lowering: impl Future<Output = Result<T, SplitError>>,
+    ) -> Result<T, SplitError> {
+        try_join(self.calibration(), lowering.map(Ok)).await?.1
     }
 
     async fn calibration(&self) -> Result<Calibration, SplitError> {

@@ -30,7 +30,7 @@ pub struct KernelEntry {
     encoded: Vec<u8>,
     name: Vec<u8>,
     largest_work_group: u64,
-    /// With AGPRs not yet taken from the vector registers.
+    /// Its `arch_vgprs` still count the AGPRs, on processors with one file for both.
     resources: Resources,
 }
 

@@ -12,7 +12,7 @@ use crate::note::{Note, Resources, unreadable};
 
 const CLOBBER_LIST: &str = " Clobbered Registers: ";
 
-/// With their types. LLVM is slow to find each such name, so the list is short: a half of `vcc`
+/// Each has a name and a type. LLVM is slow to find such a name, so the list is short: a half of `vcc`
 /// stands for both, and `exec` is as it was once a function returns.
 const SPECIAL_REGISTERS: [(&str, &str); 3] = [("vcc", "i64"), ("scc", "i1"), ("m0", "i32")];
 
