@@ -19,6 +19,7 @@ from pathlib import Path
 PR_SET_CHILD_SUBREAPER = 36
 SAMPLE_SECONDS = 0.05
 TICKS = os.sysconf("SC_CLK_TCK")
+ON_ONE_CORE = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
 
 
 @dataclass
@@ -103,3 +104,18 @@ def measure(command: list[str], folder: Path, env: dict[str, str]) -> Cost:
         raise subprocess.CalledProcessError(process.returncode, command, stderr=errors)
     cost.cpu += cpu_seconds()
     return cost
+
+
+def cpu_in_turns(command: list[str], yardstick: list[str], folder: Path, env: dict[str, str]) -> float:
+    """The ratio of two commands' CPU times, when they run at once on one core.
+
+    Whatever slows that core then slows both. The yardstick must leave no process behind.
+    """
+    before = cpu_seconds()
+    with subprocess.Popen([*ON_ONE_CORE, *yardstick], cwd=folder, env=env) as other:
+        subprocess.run([*ON_ONE_CORE, *command], cwd=folder, env=env, check=True)
+        _, status, usage = os.wait4(other.pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(status, yardstick)
+    seconds = usage.ru_utime + usage.ru_stime
+    return (cpu_seconds() - before - seconds) / seconds

@@ -10,13 +10,14 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from measure import Cost, measure, median, reap_orphans
+from measure import ON_ONE_CORE, Cost, cpu_in_turns, measure, median, reap_orphans
 from project import TOOLS, Project
 
 STOCK, ONE_PARTITION, NEW_DRIVER = "stock", "stock, one partition", "stock, new driver"
@@ -49,6 +50,8 @@ class Results:
     failures: dict[str, str] = field(default_factory=dict)
     # A table of the cold link on a simulated farm.
     farm: str = ""
+    # For a cold row, samples of its CPU time against one partition's, with both on one core.
+    in_turns: dict[str, list[float]] = field(default_factory=dict)
 
 
 class Runner:
@@ -174,17 +177,31 @@ class Runner:
             project.edit(0)
 
     def one_core(self) -> None:
-        confine = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
         with self.empty_cache():
             self.take(
-                ONE_CORE, [*confine, self.kiln, *self.plain.link("app")], self.plain.folder, self.report
+                ONE_CORE, [*ON_ONE_CORE, self.kiln, *self.plain.link("app")], self.plain.folder, self.report
             )
+
+    def rocm_link(self, output: str) -> list[str]:
+        return [str(TOOLS / f"rocm-{self.results.llvm}/llvm/bin/clang++"), *self.plain.link(output)[1:]]
+
+    def turns(self) -> None:
+        if self.results.llvm < FIRST_WITH_PARTITIONS:
+            return
+        stock = self.plain.link("one-partition", "-flto-partitions=1")
+        for name, link in ((COLD, self.plain.link("app")), (PROGRAMS, self.rocm_link("by-programs"))):
+            with self.empty_cache():
+                start = time.perf_counter()
+                ratio = cpu_in_turns([self.kiln, *link], stock, self.plain.folder, self.env)
+                self.walls.append(time.perf_counter() - start)
+                self.report()
+            print(f"  {name}, in turns with one partition: {ratio:.3f}x", file=sys.stderr)
+            self.results.in_turns.setdefault(name, []).append(ratio)
 
     def programs(self) -> None:
         """A toolchain without libLLVM, and whether the two methods agree."""
         project, folder = self.plain, self.plain.folder
-        driver = TOOLS / f"rocm-{self.results.llvm}/llvm/bin/clang++"
-        link = [self.kiln, str(driver), *project.link("by-programs")[1:]]
+        link = [self.kiln, *self.rocm_link("by-programs")]
 
         def figures() -> dict[str, float]:
             report = self.report()
@@ -251,6 +268,7 @@ GROUPS: dict[str, Callable[[Runner], None]] = {
     "host": Runner.host,
     "kiln": Runner.kiln_rows,
     "one-core": Runner.one_core,
+    "turns": Runner.turns,
     "programs": Runner.programs,
     "library": Runner.library,
     "farm": Runner.replay,

@@ -1,5 +1,6 @@
 """The figures that kiln aims for, worked out from the rows that were measured."""
 
+import statistics
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -65,6 +66,9 @@ def of_workload(results: Results) -> Iterator[Target]:
     def cpu_ratio(row: str) -> float:
         return rows[row].cost.cpu / one_partition().cpu
 
+    def in_turns(row: str) -> float:
+        return statistics.median(results.in_turns[row])
+
     def client_megabytes() -> float:
         return max(rows[name].cost.client_memory for name in (COLD, WARM, EDIT)) / 1e6
 
@@ -72,6 +76,10 @@ def of_workload(results: Results) -> Iterator[Target]:
         lambda: Target("cold CPU, against one partition", cpu_ratio(COLD), "x", 1.1),
         lambda: Target(
             "the same in ROCm's layout", cpu_ratio(PROGRAMS), "x", CPU_BY_PROGRAMS[results.workload]
+        ),
+        lambda: Target("cold CPU, in turns with one partition", in_turns(COLD), "x", 1.1),
+        lambda: Target(
+            "the same in ROCm's layout", in_turns(PROGRAMS), "x", CPU_BY_PROGRAMS[results.workload]
         ),
         lambda: Target(
             "cold wall, against the best stock link",
