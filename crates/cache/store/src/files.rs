@@ -11,6 +11,8 @@ use bytes::Bytes;
 use kiln_digest::{Digest, KeyBuilder};
 use tempfile::NamedTempFile;
 
+/// The folder of this format.
+const FORMAT: &str = "v2";
 const CHECKSUM_SIZE: usize = size_of::<Digest>();
 /// No write takes this long, so an older staged file is a killed process's.
 const ABANDONED: Duration = Duration::from_secs(3600);
@@ -53,7 +55,7 @@ impl Files {
 
     /// For what this format keeps besides items.
     pub fn beside_items(&self, name: &str) -> PathBuf {
-        self.store.join("v2").join(name)
+        self.store.join(FORMAT).join(name)
     }
 
     pub fn stamp(&self, item: Item) -> Option<Stamp> {
@@ -111,7 +113,7 @@ impl Files {
 
     pub fn list(&self) -> impl Iterator<Item = Listed> {
         [Item::Record, Item::Blob, Item::Hint].into_iter().flat_map(|kind| {
-            let shards = entries(&self.store.join(folder(kind(Digest::of(&[])))));
+            let shards = entries(&self.store.join(PathBuf::from_iter(folder(kind(Digest::of(&[]))))));
             shards.flat_map(|shard| entries(&shard.path())).filter_map(move |file| {
                 let (item, metadata) =
                     (kind(file.file_name().to_str()?.parse().ok()?), file.metadata().ok()?);
@@ -154,21 +156,21 @@ impl Files {
     }
 
     fn path(&self, item: Item) -> PathBuf {
-        let (folder, name) = (folder(item), name(item).to_string());
+        let ([format, kind], name) = (folder(item), name(item).to_string());
         // In one allocation: a link makes several of these for each of its units.
-        let mut path = PathBuf::with_capacity(self.store.as_os_str().len() + folder.len() + 2 * name.len());
+        let mut path = PathBuf::with_capacity(self.store.as_os_str().len() + 2 * name.len());
         path.push(&self.store);
-        path.extend([folder, &name[..2], &name]);
+        path.extend([format, kind, &name[..2], &name]);
         path
     }
 }
 
 /// Blobs have had one form in every release, so all of them share that folder.
-fn folder(item: Item) -> &'static str {
+fn folder(item: Item) -> [&'static str; 2] {
     match item {
-        Item::Blob(_) => "v1/blobs",
-        Item::Record(_) => "v2/records",
-        Item::Hint(_) => "v2/hints",
+        Item::Blob(_) => ["v1", "blobs"],
+        Item::Record(_) => [FORMAT, "records"],
+        Item::Hint(_) => [FORMAT, "hints"],
     }
 }
 

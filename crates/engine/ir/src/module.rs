@@ -91,7 +91,8 @@ impl Node {
 
 /// The key of a string attribute, such as `target-cpu`.
 pub fn attribute_key(attribute: &str) -> Option<&str> {
-    Some(attribute.strip_prefix('"')?.split_once('"')?.0)
+    let rest = attribute.strip_prefix('"')?;
+    Some(&rest[..memchr::memchr(b'"', rest.as_bytes())?])
 }
 
 impl Module {

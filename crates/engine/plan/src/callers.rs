@@ -5,7 +5,6 @@
 //! facts let [`crate::write`] show the optimiser the other callers, in outline. They only ever hold
 //! it back, so no code is wrong where one is inexact.
 
-use kiln_ir::line::string_attribute;
 use kiln_ir::{Function, Literal, Origin, is_listed};
 
 use crate::escape::Facts;
@@ -139,12 +138,8 @@ fn find_calls_that_may_stay(program: &Program, cycles: &Cycles, all: &mut PerSym
 /// What a function's own attribute allows.
 pub fn work_group(program: &Program, id: SymbolId) -> Option<(u32, u32)> {
     let rules = program.rules.work_group?;
-    // Lexing only the likely ones saves most of the time.
-    let is_likely =
-        |text: &&str| text.strip_prefix('"').is_some_and(|rest| rest.starts_with(rules.attribute));
-    let mut attributes = program.attributes(id).filter(is_likely).filter_map(string_attribute);
-    let stated =
-        attributes.find(|(key, _)| *key == rules.attribute).and_then(|(_, value)| value.split_once(','));
+    let attribute = program.string_attribute(id, rules.attribute);
+    let stated = attribute.and_then(|value| value.split_once(','));
     stated.and_then(|(least, most)| least.parse().ok().zip(most.parse().ok())).or(Some((1, rules.largest)))
 }
 

@@ -3,7 +3,8 @@
 use std::ops::{Index, IndexMut};
 
 use foldhash::HashMap;
-use kiln_ir::{Function, Global, GlobalId, Module, Template, UnnamedAddress, Use, Visibility};
+use kiln_ir::line::string_attribute;
+use kiln_ir::{Function, Global, GlobalId, Module, Template, UnnamedAddress, Use, Visibility, attribute_key};
 
 use crate::known::OPENMP_FLAG;
 use crate::{InputModule, TargetRules};
@@ -156,9 +157,15 @@ impl Program {
         self.attributes(id).any(|text| text == attribute)
     }
 
+    /// The value of the function's attribute with this key.
+    pub fn string_attribute(&self, id: SymbolId, key: &str) -> Option<&str> {
+        let attribute = self.attributes(id).find(|attribute| attribute_key(attribute) == Some(key))?;
+        string_attribute(attribute).map(|(_, value)| value)
+    }
+
     /// Whether LLVM warns of each call to it, by its name.
     pub fn is_marked(&self, id: SymbolId) -> bool {
-        self.attributes(id).any(|text| text.starts_with("\"dontcall-warn\""))
+        self.attributes(id).any(|attribute| attribute_key(attribute) == Some("dontcall-warn"))
     }
 
     /// What a symbol's body or initializer refers to.

@@ -60,7 +60,8 @@ impl FromStr for Digest {
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&blake3::Hash::from(self.0).to_hex())
+        // A unit's fingerprint is mostly these, and BLAKE3's own conversion is slow.
+        f.pad(const_hex::Buffer::<32>::new().format(&self.0))
     }
 }
 

@@ -52,6 +52,6 @@ impl Blob {
 }
 
 pub fn digest_of(bytes: &[u8]) -> Digest {
-    let hash = hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes));
+    let hash = const_hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes));
     Digest { hash, size_bytes: bytes.len() as i64 }
 }

@@ -1,6 +1,7 @@
 //! Collects a unit's text, and numbers the types, attributes and metadata that it refers to.
 
 use std::borrow::Cow;
+use std::fmt::Write;
 
 use foldhash::HashMap;
 use kiln_digest::Digest;
@@ -48,13 +49,6 @@ pub struct Sink<'a> {
 /// do in the stock link.
 fn type_name(content: Digest) -> String {
     format!("%t{content:.24}")
-}
-
-/// What `Display` writes, at a fraction of its cost: a fingerprint is mostly these.
-fn push_digest(out: &mut String, digest: Digest) {
-    let digit = |nibble: u8| nibble + if nibble < 10 { b'0' } else { b'a' - 10 };
-    let digits = digest.as_bytes().map(|byte| [digit(byte >> 4), digit(byte & 15)]);
-    out.push_str(str::from_utf8(digits.as_flattened()).expect("digits are ASCII"));
 }
 
 fn name(node: &Node, number: usize) -> String {
@@ -121,9 +115,7 @@ impl<'a> Sink<'a> {
         match self.mode {
             Mode::Text => template.fill(&names, &mut self.out),
             Mode::Fingerprint => {
-                self.out.push('<');
-                push_digest(&mut self.out, template.digest());
-                self.out.push('|');
+                _ = write!(self.out, "<{}|", template.digest());
                 for (index, name) in names.iter().enumerate() {
                     self.out.extend([if index == 0 { "" } else { " " }, name]);
                 }
@@ -226,17 +218,5 @@ impl<'a> Sink<'a> {
             ));
         }
         [header, globals, std::mem::take(&mut self.trailer)].concat()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_digest_is_pushed_as_it_is_displayed() {
-        let (digest, mut out) = (Digest::of(b"kiln"), String::new());
-        push_digest(&mut out, digest);
-        assert_eq!(out, digest.to_string());
     }
 }

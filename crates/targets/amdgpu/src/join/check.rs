@@ -10,6 +10,7 @@ use kiln_relocatable::Symbol;
 use rayon::prelude::*;
 
 use super::part::Part;
+use super::try_all;
 use crate::note::{self, Resources};
 
 /// What LLVM assumes that an unknown callee's frame takes, where it can't ask for a dynamic stack.
@@ -73,7 +74,7 @@ pub(super) fn check<'a>(parts: &'a [Part<'a>]) -> Result<(), Reason> {
         }
         Ok(())
     };
-    parts.par_iter().enumerate().find_map_first(|part| check_part(part).err()).map_or(Ok(()), Err)
+    try_all(parts.par_iter().enumerate().map(check_part)).map(drop)
 }
 
 fn shortfall(reserved: &Resources, needed: Option<&Resources>, call: Call) -> Option<&'static str> {

@@ -6,6 +6,7 @@ mod part;
 mod tables;
 
 use kiln_pipeline::SplitError;
+use kiln_reason::Reason;
 use kiln_relocatable::Archive;
 use rayon::prelude::*;
 
@@ -15,16 +16,14 @@ use crate::note::{Note, unreadable};
 use crate::rules::PRINTF_MARKER;
 
 pub fn join(units: &[UnitObject<'_>]) -> Result<Vec<u8>, SplitError> {
-    let opened: Vec<_> = units.par_iter().map(Part::open).collect();
-    let mut parts = opened.into_iter().collect::<Result<Vec<_>, _>>()?;
+    let mut parts = try_all(units.par_iter().map(Part::open))?;
     check::check(&parts)?;
-    parts.par_iter().find_map_first(|part| limits::check(part).err()).map_or(Ok(()), Err)?;
-    let dropped: Vec<_> = parts.par_iter_mut().map(Part::drop_scaffold).collect();
+    try_all(parts.par_iter().map(limits::check))?;
+    try_all(parts.par_iter_mut().map(Part::drop_scaffold))?;
 
     // AMD's runtime may silently drop kernels when a code object has more than one note.
     let mut note = Note::default();
-    for (part, dropped) in parts.iter_mut().zip(dropped) {
-        dropped?;
+    for part in &mut parts {
         note.append(std::mem::take(&mut part.note))?;
     }
     note.printf.retain(|format| format.as_str() != Some(PRINTF_MARKER));
@@ -45,6 +44,11 @@ pub fn join(units: &[UnitObject<'_>]) -> Result<Vec<u8>, SplitError> {
         archive.add_object(&part.object);
     }
     Ok(archive.into_bytes())
+}
+
+/// Of several errors it gives the first in the plan's order, whichever was met first.
+fn try_all<T: Send>(results: impl ParallelIterator<Item = Result<T, Reason>>) -> Result<Vec<T>, Reason> {
+    results.collect::<Vec<_>>().into_iter().collect()
 }
 
 /// Returns an object that must come first. Debug information with only true positions may stay as it is.
