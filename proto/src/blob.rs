@@ -24,6 +24,8 @@ pub fn chunks(digest: Digest, bytes: Bytes) -> impl Iterator<Item = v1::Chunk> {
 pub struct Assembler {
     started: Option<(Digest, u64)>,
     data: Vec<u8>,
+    /// Each piece is hashed while the next is on its way.
+    hasher: blake3::Hasher,
 }
 
 impl Assembler {
@@ -34,11 +36,12 @@ impl Assembler {
             return Err(Malformed("the pieces of two blobs are mixed".into()));
         }
         self.data.extend_from_slice(&chunk.data);
+        self.hasher.update(&chunk.data);
         if (self.data.len() as u64) < chunk.size {
             return Ok(None);
         }
-        let data = std::mem::take(self).data;
-        checked(blob.0, data.into()).map(|bytes| Some((blob.0, bytes)))
+        let Self { data, hasher, .. } = std::mem::take(self);
+        check(blob.0, hasher.finalize().into()).map(|()| Some((blob.0, data.into())))
     }
 }
 
@@ -55,15 +58,16 @@ impl v1::Blob {
     /// Its digest, and its bytes if it carries them.
     pub fn open(self) -> Result<(Digest, Option<Bytes>), Malformed> {
         let digest = decode_digest(&self.digest)?;
-        Ok((digest, self.data.map(|data| checked(digest, data)).transpose()?))
+        self.data.iter().try_for_each(|data| check(digest, Digest::of(data)))?;
+        Ok((digest, self.data))
     }
 }
 
-fn checked(digest: Digest, bytes: Bytes) -> Result<Bytes, Malformed> {
-    if Digest::of(&bytes) != digest {
+fn check(digest: Digest, found: Digest) -> Result<(), Malformed> {
+    if found != digest {
         return Err(Malformed(format!("a blob does not match its digest {digest}")));
     }
-    Ok(bytes)
+    Ok(())
 }
 
 #[cfg(test)]

@@ -44,10 +44,8 @@ impl Workbench {
     pub fn job(&self, job: &Job) -> (Vec<u8>, Vec<u8>) {
         let Action::Programs(steps) = &job.action else { panic!("{job:?} needs libLLVM") };
         for input in &job.inputs {
-            let Content::Generated { generate, .. } = &input.content else {
-                panic!("{input:?} needs a cache")
-            };
-            self.write(&input.name, generate(Default::default()));
+            let Content::InMemory { bytes, .. } = &input.content else { panic!("{input:?} is not at hand") };
+            self.write(&input.name, bytes);
         }
         let diagnostics =
             steps.iter().flat_map(|step| self.run(step.tool.program_name(), &step.args)).collect();

@@ -45,7 +45,8 @@ impl Blobs {
         let mut inputs = Inputs::default();
         for input in sent {
             let (digest, bytes) = required(input.blob, "blob")?.open()?;
-            inputs.here.extend(bytes.map(|bytes| (digest, bytes)));
+            // A slice that is kept would hold on to the whole buffer in which it arrived.
+            inputs.here.extend(bytes.map(|bytes| (digest, Bytes::copy_from_slice(&bytes))));
             inputs.named.push((input.name, digest));
         }
         self.look_up(&mut inputs);
@@ -127,8 +128,7 @@ impl Kept {
         {
             self.used -= cost(&oldest);
         }
-        // A slice would keep the whole buffer alive in which it arrived.
-        self.blobs.put(digest, Bytes::copy_from_slice(bytes));
+        self.blobs.put(digest, bytes.clone());
     }
 }
 

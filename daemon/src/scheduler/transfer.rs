@@ -31,9 +31,12 @@ pub async fn assignment(
                 budget = if blob.data.is_some() { budget } else { 0 };
                 blob
             }
-            Content::Generated { .. } => {
-                let bytes = input.content.bytes(store).await?;
-                let digest = Digest::of(&bytes);
+            unstored => {
+                let bytes = unstored.bytes(store).await?;
+                let digest = match unstored {
+                    Content::InMemory { digest, .. } => *digest,
+                    _ => Digest::of(&bytes),
+                };
                 let blob = v1::Blob::new(digest, &bytes, &mut budget);
                 staged.extend(blob.data.is_none().then_some((digest, bytes)));
                 blob
@@ -65,15 +68,17 @@ pub async fn outcome(
     let duration = Duration::from_micros(success.duration);
     let started = SystemTime::now().checked_sub(duration).unwrap_or(SystemTime::UNIX_EPOCH);
 
-    let mut outputs = Vec::new();
+    let (mut outputs, mut uploaded) = (Vec::new(), Vec::new());
     for blob in success.outputs {
         let (digest, bytes) = blob.open().map_err(|error| lost(&error.0))?;
-        if let Some(bytes) = bytes {
-            store.put_blob(bytes).await?;
+        match bytes {
+            Some(bytes) => store.put_checked_blob(digest, bytes).await?,
+            None => uploaded.push(digest),
         }
         outputs.push(digest);
     }
-    if outputs.len() != request.job.outputs.len() || !store.missing(outputs.clone()).await.is_empty() {
+    let has_uploads = uploaded.is_empty() || store.missing(uploaded).await.is_empty();
+    if outputs.len() != request.job.outputs.len() || !has_uploads {
         return Err(lost("it did not send every output"));
     }
     let source = Source::Ran(Run { worker, started });

@@ -41,8 +41,8 @@ impl Blobs for Service {
         let (mut pieces, mut assembler) = (request.into_inner(), Assembler::default());
         while let Some(chunk) = pieces.message().await? {
             check_size("a result", chunk.size, self.0.options.max_blob_size)?;
-            if let Some((_, bytes)) = assembler.push(chunk)? {
-                self.0.store.put_blob(bytes).await.map_err(cache_status)?;
+            if let Some((digest, bytes)) = assembler.push(chunk)? {
+                self.0.store.put_checked_blob(digest, bytes).await.map_err(cache_status)?;
             }
         }
         Ok(Response::new(v1::Empty {}))

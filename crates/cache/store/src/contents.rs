@@ -67,8 +67,7 @@ impl Contents {
         Some(bytes)
     }
 
-    pub fn put_blob(&self, bytes: &[u8]) -> io::Result<Digest> {
-        let digest = Digest::of(bytes);
+    pub fn put_blob(&self, digest: Digest, bytes: &[u8]) -> io::Result<()> {
         if !self.has_blob(digest) {
             let stamp = self
                 .files
@@ -77,7 +76,7 @@ impl Contents {
             self.uses().checked(Item::Blob(digest), stamp);
             self.added.fetch_add(bytes.len() as u64, Relaxed);
         }
-        Ok(digest)
+        Ok(())
     }
 
     pub fn record(&self, key: Digest) -> Option<Record> {

@@ -91,6 +91,11 @@ impl Store {
         self.blocking(missing).await.unwrap_or(digests)
     }
 
+    /// For bytes that were checked against `digest` as they arrived, which spares hashing them again.
+    pub async fn put_checked_blob(&self, digest: Digest, bytes: Bytes) -> Result<(), CacheError> {
+        self.blocking(move |contents| contents.put_blob(digest, &bytes)).await?.map_err(failed)
+    }
+
     /// Tells other processes of this one's holds, uses and writes.
     pub async fn publish(&self) {
         let publish = |contents: &Contents| {
@@ -131,7 +136,11 @@ impl Cache for Store {
     }
 
     async fn put_blob(&self, bytes: Bytes) -> Result<Digest, CacheError> {
-        self.blocking(move |contents| contents.put_blob(&bytes)).await?.map_err(failed)
+        let put = move |contents: &Contents| {
+            let digest = Digest::of(&bytes);
+            contents.put_blob(digest, &bytes).map(|()| digest)
+        };
+        self.blocking(put).await?.map_err(failed)
     }
 
     async fn record(&self, key: Digest) -> Option<Record> {

@@ -12,6 +12,8 @@ use crate::{Cache, CacheError};
 pub enum Content {
     /// A blob in the cache.
     Stored(Digest),
+    /// Never stored.
+    InMemory { digest: Digest, bytes: Bytes },
     /// Made on demand, and never stored. Equal fingerprints must mean equal bytes.
     Generated {
         fingerprint: Digest,
@@ -23,16 +25,13 @@ pub enum Content {
 
 impl Content {
     pub fn in_memory(bytes: Bytes) -> Self {
-        Self::Generated {
-            fingerprint: Digest::of(&bytes),
-            base: None,
-            generate: Arc::new(move |_| bytes.clone()),
-        }
+        Self::InMemory { digest: Digest::of(&bytes), bytes }
     }
 
     pub async fn bytes(&self, cache: &dyn Cache) -> Result<Bytes, CacheError> {
         let (base, generate) = match self {
             Self::Stored(digest) => return cache.blob(*digest).await,
+            Self::InMemory { bytes, .. } => return Ok(bytes.clone()),
             Self::Generated { base: Some(base), generate, .. } => {
                 (cache.blob(*base).await?, generate.clone())
             }
@@ -44,7 +43,9 @@ impl Content {
 
     pub(crate) fn identity(&self) -> Digest {
         match self {
-            Self::Stored(digest) | Self::Generated { fingerprint: digest, .. } => *digest,
+            Self::Stored(digest)
+            | Self::InMemory { digest, .. }
+            | Self::Generated { fingerprint: digest, .. } => *digest,
         }
     }
 }

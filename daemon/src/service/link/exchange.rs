@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use kiln_connection::Received;
 use kiln_digest::Digest;
-use kiln_job::Cache;
 use kiln_proto::v1::link_reply::Kind as Reply;
 use kiln_proto::v1::link_request::Kind as Request;
 use kiln_proto::{Assembler, v1};
@@ -52,7 +51,7 @@ impl Exchange {
                 )));
             }
             daemon.counters.update(|totals| totals.bytes_received += bytes.len() as u64);
-            daemon.store.put_blob(bytes).await.map_err(cache_status)?;
+            daemon.store.put_checked_blob(digest, bytes).await.map_err(cache_status)?;
         }
         Ok(())
     }
