@@ -19,3 +19,4 @@ mod status;
 mod terms;
 mod traffic;
 mod waiting;
+mod waiting_processes;

@@ -147,31 +147,6 @@ fn a_full_disk_is_named_and_the_link_still_succeeds() {
     }
 }
 
-#[test]
-fn a_process_that_has_libllvm_stays_for_the_next_job_unless_it_has_grown() {
-    let children = |pid: &str| fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap();
-    for (memory, kept) in [("4GiB", 1), ("1MiB", 0)] {
-        let mut sandbox = sandbox!();
-        sandbox.set_env("KILN_JOBS", "1");
-        sandbox.set_env("KILN_MEMORY", memory);
-        sandbox.write("a.ll", source(0, 3, 0));
-        let report = sandbox.reported(&device_link(&sandbox, "a.ll", "out"));
-        assert!(report.assert_route("split").lowered >= 3 && report.reason.is_empty());
-
-        let threads = fs::read_dir(format!("/proc/{}/task", stats(&sandbox).pid)).unwrap();
-        let worker: String = threads
-            .filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("children")).ok())
-            .collect();
-        let is_resident = |pid: &&str| {
-            fs::read_to_string(format!("/proc/{pid}/cmdline"))
-                .is_ok_and(|words| words.starts_with("kiln-worker"))
-        };
-        wait_until("the right number of processes", || {
-            children(worker.trim()).split_whitespace().filter(is_resident).count() == kept
-        });
-    }
-}
-
 /// Four whole links, one for each target, under a jobserver with two slots.
 #[test]
 fn a_link_runs_as_many_jobs_as_make_allows() {

@@ -21,6 +21,10 @@ impl<T> Pool<T> {
         lock(&self.0).push((idle, Instant::now()));
     }
 
+    pub fn has(&self, suits: impl Fn(&T) -> bool) -> bool {
+        lock(&self.0).iter().any(|(idle, _)| suits(idle))
+    }
+
     /// The latest that suits. Those that suit but are no longer sound are ended on the way.
     pub fn take(&self, suits: impl Fn(&T) -> bool, is_sound: impl Fn(&mut T) -> bool) -> Option<T> {
         let mut all = lock(&self.0);

@@ -70,9 +70,8 @@ pub async fn run(
         Ok((verdict, Some(workshop).filter(|workshop| failure.is_none() && workshop.clear().is_ok())))
     };
     let (verdict, cleared) = spawn_blocking(collect).await??;
-    // Its forkers may have loaded files that stood in the toolchain's place for a while.
-    if let Some(workshop) = cleared.filter(|_| launcher.toolchain.confirmed().is_some()) {
-        idle.put(workshop);
+    if let Some(workshop) = cleared {
+        workshop.keep_in(idle);
     }
     Ok(verdict)
 }

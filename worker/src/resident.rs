@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use kiln_job::{LibraryTask, ToolchainId};
+use kiln_llvm::Options;
 use kiln_toolchain::Toolchain;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -25,8 +26,8 @@ pub struct Residents {
 struct Resident {
     /// The files that it loaded. Its next job may come from a copy of them elsewhere.
     toolchain: Arc<Toolchain>,
-    /// LLVM's options, once a task has set them. They last for the life of the process.
-    options: Option<Vec<String>>,
+    /// As the process has them.
+    options: Options,
     socket: tokio::net::UnixStream,
     child: Child,
     place: Workplace,
@@ -44,18 +45,14 @@ impl Residents {
         let ([(_, input)], [_]) = (&job.inputs[..], &job.outputs[..]) else {
             return Err(Stop::Refused("a library task has one input and one output".into()));
         };
-        let options = match task {
-            LibraryTask::Lower { options, .. } => Some(options),
-            LibraryTask::Disassemble => None,
-        };
-        let mut resident = match self.take(job.toolchain, options) {
+        let mut resident = match self.take(job.toolchain, task) {
             Some(resident) => resident,
             None => match Resident::start(launcher, scratch)?.loaded().await? {
                 Ok(resident) => resident,
                 Err(log) => return Ok(Verdict::crash(log)),
             },
         };
-        resident.options = resident.options.or_else(|| options.cloned());
+        resident.options.adopt(task);
 
         let outputs = match resident.exchange(&postcard::to_stdvec(task)?, input).await {
             Ok(output) => Ok(vec![output]),
@@ -76,11 +73,8 @@ impl Residents {
         self.idle.retire(slots);
     }
 
-    fn take(&self, toolchain: ToolchainId, options: Option<&Vec<String>>) -> Option<Resident> {
-        let suits = |resident: &Resident| {
-            resident.toolchain.id() == toolchain
-                && resident.options.as_ref().zip(options).is_none_or(|(a, b)| a == b)
-        };
+    fn take(&self, toolchain: ToolchainId, task: &LibraryTask) -> Option<Resident> {
+        let suits = |resident: &Resident| resident.toolchain.id() == toolchain && resident.options.suit(task);
         self.idle.take(suits, |resident| resident.child.is_running() && resident.toolchain.is_current())
     }
 }
@@ -91,16 +85,17 @@ impl Resident {
             launcher.resident().ok_or_else(|| Stop::Refused("the toolchain has no libLLVM".into()))?;
         let place = Workplace::new(&scratch.path()?)?;
         let (child, socket) = Child::spawn_with_socket(command, &place)?;
-        Ok(Self { toolchain: launcher.toolchain.clone(), options: None, socket, child, place })
+        Ok(Self { toolchain: launcher.toolchain.clone(), options: Options::new(false), socket, child, place })
     }
 
     /// Waits until it holds the library that the toolchain's identity describes, or says why it
     /// does not. That is no fault of the job's, which the toolchain's programs may still do.
     async fn loaded(mut self) -> io::Result<Result<Self, Vec<u8>>> {
-        if self.socket.read_u8().await.is_err() {
+        let Ok(switches) = self.socket.read_u8().await else {
             self.child.wait().await?;
             return Ok(Err(self.place.take_log()?));
-        }
+        };
+        self.options = Options::new(switches != 0);
         Ok(match self.child.mapped_libraries() {
             Ok(mapped) if self.toolchain.is_what_was_mapped(&mapped) => Ok(self),
             Ok(_) => Err("error: the worker loaded another LLVM than the toolchain's\n".into()),

@@ -1,7 +1,7 @@
 //! The child's side of a resident: it loads libLLVM, and then does one task after another.
 //!
-//! It sends one byte over its socket once the library is loaded. The worker then sends a task and
-//! its input, each after its length, and the child sends back the output. A child that fails a job
+//! It sends one byte over its socket once the library is loaded, which says whether it can switch options.
+//! The worker then sends a task and its input, each after its length, and the child sends back the output. A child that fails a job
 //! exits, as LLVM itself may at any time, so a crash and a rejection look alike: the socket closes,
 //! and the log says why.
 
@@ -21,7 +21,7 @@ pub fn serve(library: &Path) -> anyhow::Result<Infallible> {
     let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut work = || {
         let mut llvm = Llvm::load(library).unwrap_or_else(|error| fail(&format!("error: {error}\n")));
-        socket.write_all(&[0])?;
+        socket.write_all(&[llvm.options().switches().into()])?;
         loop {
             let task = postcard::from_bytes(&receive(&mut socket)?)?;
             let output = llvm.run(&task, &receive(&mut socket)?).unwrap_or_else(|_| fail(""));

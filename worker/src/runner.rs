@@ -30,6 +30,8 @@ pub struct Runner {
     admission: Admission,
     residents: Residents,
     workshops: Pool<Workshop>,
+    /// Held while a linker is loaded ahead of its job.
+    loading_linker: tokio::sync::Mutex<()>,
     limits: Option<Limits>,
     scratch: Scratch,
 }
@@ -42,6 +44,7 @@ impl Runner {
             admission,
             residents: Residents::default(),
             workshops: Pool::default(),
+            loading_linker: tokio::sync::Mutex::default(),
             limits,
             scratch,
         }
@@ -77,6 +80,22 @@ impl Runner {
         self.workshops.retire(slots);
     }
 
+    /// Loads the linker, so that the join, which nothing runs beside, does not wait for that.
+    pub async fn prepare_for_join(&self, id: ToolchainId) -> Result<(), Stop> {
+        let (_only_one, toolchain) = (self.loading_linker.try_lock()?, self.confirmed_toolchain(id)?);
+        let linker = toolchain.identity().linker();
+        if !self.workshops.has(|workshop| workshop.is_ready_for(linker, &toolchain)) {
+            let launcher = self.launcher(&toolchain);
+            let workshop = Workshop::open([linker].into_iter(), &self.workshops, &launcher, &self.scratch);
+            workshop.await?.keep_in(&self.workshops);
+        }
+        Ok(())
+    }
+
+    fn launcher<'a>(&self, toolchain: &'a Arc<Toolchain>) -> Launcher<'a> {
+        Launcher { toolchain, memory_limit: self.limits.map(|limits| limits.memory) }
+    }
+
     /// Also returns how long the job ran, not counting its wait for a slot.
     pub async fn run(&self, job: &FetchedJob) -> Result<(Verdict, Duration), Stop> {
         let inputs = || job.inputs.iter().map(|(name, _)| name.as_str());
@@ -106,8 +125,7 @@ impl Runner {
             self.retire(0);
         }
         let toolchain = self.confirmed_toolchain(job.toolchain)?;
-        let launcher =
-            Launcher { toolchain: &toolchain, memory_limit: self.limits.map(|limits| limits.memory) };
+        let launcher = self.launcher(&toolchain);
         let work = async {
             match &job.action {
                 Action::Programs(steps) => {

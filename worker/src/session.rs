@@ -7,7 +7,7 @@ use bytes::Bytes;
 use kiln_config::Size;
 use kiln_connection::{ConnectionError, Transport};
 use kiln_digest::Digest;
-use kiln_job::ToolchainId;
+use kiln_job::{Action, LibraryTask, ToolchainId};
 use kiln_proto::v1::job_result::Kind as Answer;
 use kiln_proto::v1::order::Kind as Order;
 use kiln_proto::v1::worker_message::Kind as Message;
@@ -60,7 +60,7 @@ pub async fn serve(
                     let (id, label, limit) = (job.id, job.label.clone(), Size(welcome.max_blob_size));
                     let inputs = blobs.unpack(std::mem::take(&mut job.inputs));
                     let fetched = fetch(job, inputs, blobs.clone());
-                    tasks.start(id, answer(label, fetched, transport.clone(), runner.clone(), limit));
+                    tasks.start(id, answer(label, fetched, transport.clone(), runner.clone(), standing, limit));
                 }
                 Ok(Some(Some(Order::Cancel(id)))) => tasks.cancel(id),
                 Ok(Some(Some(Order::Slots(slots)))) if standing == Standing::Local => {
@@ -102,10 +102,17 @@ async fn answer(
     job: impl Future<Output = Result<FetchedJob, Stop>>,
     transport: Transport,
     runner: Arc<Runner>,
+    standing: Standing,
     limit: Size,
 ) -> Answer {
     let work = async {
-        let (verdict, duration) = runner.run(&job.await?).await?;
+        let job = job.await?;
+        // A link begins by reading its modules. Any other worker than the local one is unlikely to get its join.
+        if standing == Standing::Local && job.action == Action::Library(LibraryTask::Disassemble) {
+            let (runner, toolchain) = (runner.clone(), job.toolchain);
+            tokio::spawn(async move { runner.prepare_for_join(toolchain).await });
+        }
+        let (verdict, duration) = runner.run(&job).await?;
         deliver(verdict, duration, &transport, limit).await
     };
     work.await.unwrap_or_else(|stop| {

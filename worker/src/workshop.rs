@@ -66,6 +66,17 @@ impl Workshop {
         Ok(Child::spawn(command, &self.place)?.wait().await?)
     }
 
+    pub fn is_ready_for(&self, tool: Tool, toolchain: &Arc<Toolchain>) -> bool {
+        self.toolchain == *toolchain && self.forkers.contains_key(&tool)
+    }
+
+    /// Keeps it for the next job, unless its forkers may have loaded files that stood in the toolchain's place for a while.
+    pub fn keep_in(self, idle: &Pool<Self>) {
+        if self.toolchain.confirmed().is_some() {
+            idle.put(self);
+        }
+    }
+
     /// Fails if the job left anything but files.
     pub fn clear(&self) -> io::Result<()> {
         fs::read_dir(self.place.folder.path())?.try_for_each(|file| fs::remove_file(file?.path()))

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use self::Trait::{
     CodeObjectVersionIsAnOption, ForgetsKernelId, InfersLate, KeepsTypedPointers, MakesRelativeTables,
-    Tested, WrapperTakesPassesAsLlvmOption,
+    TakesOptionsAgain, Tested, WrapperTakesPassesAsLlvmOption,
 };
 
 /// The first number of a version of LLVM.
@@ -34,6 +34,8 @@ pub enum Trait {
     CodeObjectVersionIsAnOption,
     /// `clang-nvlink-wrapper` has `-mllvm -passes`, and not yet `--lto-newpm-passes`.
     WrapperTakesPassesAsLlvmOption,
+    /// libLLVM reads a second command line, and changes only the options that it names.
+    TakesOptionsAgain,
 }
 
 /// A release that is not listed has no trait.
@@ -45,11 +47,11 @@ const RELEASES: &[(u32, &[Trait])] = &[
     // ROCm 6.2 and 6.3
     (18, &[Tested, InfersLate]),
     // ROCm 6.4
-    (19, &[Tested, MakesRelativeTables, ForgetsKernelId, WrapperTakesPassesAsLlvmOption]),
+    (19, &[Tested, TakesOptionsAgain, MakesRelativeTables, ForgetsKernelId, WrapperTakesPassesAsLlvmOption]),
     // ROCm 7
-    (20, &[Tested, MakesRelativeTables]),
-    (21, &[Tested]),
-    (22, &[Tested]),
+    (20, &[Tested, TakesOptionsAgain, MakesRelativeTables]),
+    (21, &[Tested, TakesOptionsAgain]),
+    (22, &[Tested, TakesOptionsAgain]),
 ];
 
 impl Release {

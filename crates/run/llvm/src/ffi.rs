@@ -11,6 +11,7 @@ use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::ptr::null_mut;
 
+use kiln_job::Release;
 use libloading::Library;
 
 use crate::rejected::{Rejected, reject};
@@ -32,12 +33,14 @@ macro_rules! functions {
     ($($name:ident: fn($($argument:ty),*) $(-> $result:ty)?;)*) => {
         #[allow(non_snake_case)]
         pub struct Api {
+            /// `None` before LLVM 16.
+            pub release: Option<Release>,
             $($name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
         }
 
         impl Api {
             fn find(library: &Library) -> Result<Self, libloading::Error> {
-                Ok(Self { $($name: unsafe { *library.get(stringify!($name))? },)* })
+                Ok(Self { release: release(library), $($name: unsafe { *library.get(stringify!($name))? },)* })
             }
         }
     };
@@ -76,6 +79,13 @@ functions! {
     _ZN4llvm14raw_fd_ostreamC1EibbNS_11raw_ostream11OStreamKindE: fn(Handle, c_int, bool, bool, c_int);
     _ZN4llvm14raw_fd_ostreamD1Ev: fn(Handle);
     _ZNK4llvm6Module5printERNS_11raw_ostreamEPNS_24AssemblyAnnotationWriterEbb: fn(Handle, Handle, Handle, bool, bool);
+}
+
+fn release(library: &Library) -> Option<Release> {
+    type GetVersion = unsafe extern "C" fn(*mut c_uint, *mut c_uint, *mut c_uint);
+    let (mut major, mut minor, mut patch) = (0, 0, 0);
+    unsafe { library.get::<GetVersion>("LLVMGetVersion").ok()?(&mut major, &mut minor, &mut patch) };
+    Some(Release(major))
 }
 
 impl Api {

@@ -7,22 +7,24 @@
 //! # Invariants
 //!
 //! - No result depends on what the process ran before. A target machine that a module may have marked
-//!   is not used again, and a task with other options than the first is refused.
+//!   is not used again, and a task whose [`Options`] don't suit is refused.
 //! - All `unsafe` code is in `ffi.rs`.
 
 #[allow(unsafe_code)]
 mod ffi;
 mod marks;
+mod options;
 mod rejected;
 
 use std::collections::HashMap;
 use std::io::{self, Read, Seek};
 use std::path::Path;
 
-use kiln_job::{LibraryTask, PRINT_CLOBBERS};
+use kiln_job::{LibraryTask, PRINT_CLOBBERS, Trait};
 
 use crate::ffi::{Api, Module, TargetMachine};
 use crate::marks::marks_its_machine;
+pub use crate::options::Options;
 pub use crate::rejected::Rejected;
 use crate::rejected::reject;
 
@@ -34,25 +36,30 @@ pub struct Llvm {
     api: &'static Api,
     /// By triple, processor, features and level. Setting one up takes as long as a small kernel.
     machines: HashMap<(Vec<u8>, String, String, u8), TargetMachine>,
-    /// LLVM's options are global, and can be set only once.
-    options: Option<Vec<String>>,
+    options: Options,
 }
 
 impl Llvm {
     pub fn load(path: &Path) -> Result<Self, LoadError> {
-        Ok(Self { api: Api::load(path)?, machines: HashMap::new(), options: None })
+        let api = Api::load(path)?;
+        let switches = api.release.is_some_and(|release| release.has(Trait::TakesOptionsAgain));
+        Ok(Self { api, machines: HashMap::new(), options: Options::new(switches) })
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.options
     }
 
     pub fn run(&mut self, task: &LibraryTask, input: &[u8]) -> Result<Vec<u8>, Rejected> {
         match task {
             LibraryTask::Disassemble => text(&self.api.context().read_bitcode(input)?),
             LibraryTask::Lower { cpu, features, passes, codegen_level, options } => {
-                self.set_options(options)?;
+                self.set_options(task)?;
                 let context = self.api.context();
                 let module = context.read_text(input)?;
 
                 let level = codegen_level.unwrap_or(2);
-                let key = (!marks_its_machine(input))
+                let key = (!marks_its_machine(input, codegen_level.is_some()))
                     .then(|| (module.triple(), cpu.clone(), features.clone(), level));
                 let known = key.as_ref().and_then(|key| self.machines.remove(key));
                 let machine = known.map_or_else(|| module.target_machine(cpu, features, level), Ok)?;
@@ -68,15 +75,11 @@ impl Llvm {
         }
     }
 
-    fn set_options(&mut self, options: &[String]) -> Result<(), Rejected> {
-        match &self.options {
-            Some(set) if set == options => Ok(()),
-            Some(_) => Err(reject("this process has already run with other LLVM options")),
-            None => {
-                self.options = Some(options.to_vec());
-                self.api.set_options(options)
-            }
+    fn set_options(&mut self, task: &LibraryTask) -> Result<(), Rejected> {
+        if !self.options.suit(task) {
+            return Err(reject("this process has already run with other LLVM options"));
         }
+        self.options.adopt(task).map_or(Ok(()), |words| self.api.set_options(&words))
     }
 }
 

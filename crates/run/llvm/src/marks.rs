@@ -4,13 +4,13 @@ use kiln_ir::line::{lines_with, string};
 use kiln_ir::{Class, tokens};
 
 /// No result may depend on what the process lowered before. A target machine keeps the last
-/// function's fast-maths attributes, and the addresses of the members of `llvm.used`.
+/// function's fast-maths attributes and, if it `emits` an object, the addresses of the members of `llvm.used`.
 ///
 /// This runs on every unit, so only the few lines that could hold either are lexed.
-pub fn marks_its_machine(text: &[u8]) -> bool {
+pub fn marks_its_machine(text: &[u8], emits: bool) -> bool {
     let Ok(text) = str::from_utf8(text) else { return true };
     lines_with(text, "-fp-math").any(turns_on_fast_maths)
-        || lines_with(text, "llvm.used").any(names_used_list)
+        || emits && lines_with(text, "llvm.used").any(names_used_list)
 }
 
 /// Attributes may be in a group, or spelt out on a function or a call.
@@ -38,8 +38,14 @@ mod tests {
             b"; \xff can't be lexed",
         ];
         for text in marking {
-            assert!(marks_its_machine(text), "{}", text.escape_ascii());
+            assert!(marks_its_machine(text, true), "{}", text.escape_ascii());
         }
+    }
+
+    #[test]
+    fn the_optimiser_alone_leaves_only_fast_maths() {
+        assert!(marks_its_machine(br#"attributes #0 = { "unsafe-fp-math"="true" }"#, false));
+        assert!(!marks_its_machine(b"@llvm.used = appending global [1 x ptr] [ptr @f]", false));
     }
 
     #[test]
@@ -47,6 +53,6 @@ mod tests {
         let text = r#"@s = constant [10 x i8] c"@llvm.used" ; "unsafe-fp-math"="true"
 @llvm.compiler.used = appending global [1 x ptr] [ptr @s]
 attributes #0 = { "unsafe-fp-math"="false" "no-trapping-math"="true" }"#;
-        assert!(!marks_its_machine(text.as_bytes()));
+        assert!(!marks_its_machine(text.as_bytes(), true));
     }
 }
