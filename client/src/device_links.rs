@@ -4,12 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use kiln_command::{CommandLine, Reading};
-use kiln_driver::{DriverPlan, Files, Held, bundler, is_temporary};
+use kiln_driver::{Files, Held, is_temporary};
 use kiln_link::{Linker, Route};
 
 use crate::session::{Answer, Session, Undone, Verdict};
 use crate::stand_in::Role;
-use crate::stand_in::linker_wrapper::EarlyImages;
 
 pub fn is_device_link(step: &CommandLine) -> bool {
     Role::named(step.name()) == Some(Role::Lld)
@@ -69,39 +68,5 @@ impl DeviceLinks {
             );
         }
         Ok(())
-    }
-}
-
-/// The steps of the last link's plan, up to its last device link, done on today's inputs while the
-/// driver works out today's plan. It counts only if that plan begins with the same steps.
-pub struct HeadStart {
-    pub steps: Vec<CommandLine>,
-    pub files: Files,
-    pub links: Result<DeviceLinks>,
-    /// For a plan whose only step is a linker wrapper. They are checked against today's words by themselves.
-    pub images: Option<EarlyImages>,
-}
-
-impl HeadStart {
-    pub fn with_only(files: Files) -> Self {
-        Self { steps: Vec::new(), files, links: Ok(DeviceLinks::Answered(Vec::new())), images: None }
-    }
-
-    /// `None` if a step needs a real program.
-    pub fn take(session: &Session, last_plan: DriverPlan) -> Option<Self> {
-        let mut steps = last_plan.steps;
-        if let [wrapper] = &steps[..]
-            && Role::named(wrapper.name()) == Some(Role::LinkerWrapper)
-        {
-            let start = Self::with_only(Files::new().ok()?);
-            return Some(Self { images: EarlyImages::link(session, wrapper), ..start });
-        }
-        let _host_link = steps.pop();
-        steps.truncate(steps.iter().rposition(is_device_link)? + 1);
-        let (links, others): (Vec<_>, Vec<_>) = steps.iter().partition(|step| is_device_link(step));
-        let mut files = Files::new().ok()?;
-        others.iter().all(|step| bundler::unbundle(step, &mut files).unwrap_or(false)).then_some(())?;
-        let links = DeviceLinks::run(session, &links, &files);
-        Some(Self { steps, files, links, images: None })
     }
 }

@@ -12,7 +12,8 @@ use kiln_command::{Candidate, CommandLine, Word};
 use kiln_driver::{DriverPlan, Files, NoisyStep, Question, bundler, embedder, mentions};
 use kiln_process::{self as process, Exit};
 
-use crate::device_links::{DeviceLinks, HeadStart, Stop, is_device_link};
+use crate::device_links::{DeviceLinks, Stop, is_device_link};
+use crate::head_start::{HeadStart, beside, get_ready};
 use crate::session::{Session, Undone};
 use crate::stand_in::{Role, linker_wrapper};
 
@@ -29,12 +30,19 @@ pub enum Followed {
 
 pub fn link(session: &Session, clang: &Path, candidate: &Candidate) -> Result<Followed> {
     let question = Question::new(clang, candidate, &session.memory)?;
-    let (plan, head_start) = match question.known_answer() {
-        Some(plan) => (Some(plan), None),
-        None => question.ask(|| HeadStart::take(session, question.last_answer()?))?,
-    };
-    let Some(plan) = plan else { return Ok(Followed::No) };
-    to_the_end(session, &candidate.line, &plan, head_start)
+    if let Some(plan) = question.known_answer() {
+        return to_the_end(session, &candidate.line, &plan, None);
+    }
+    if let Some(last_plan) = question.last_answer() {
+        let (plan, head_start) = question.ask(|| HeadStart::take(session, last_plan))?;
+        return plan.map_or(Ok(Followed::No), |plan| to_the_end(session, &candidate.line, &plan, head_start));
+    }
+    let (Some(plan), ()) = question.ask(|| get_ready(session, clang))? else { return Ok(Followed::No) };
+    let memory = &session.memory;
+    beside(
+        || plan.steps.iter().for_each(|step| bundler::prepare(step, memory)),
+        || to_the_end(session, &candidate.line, &plan, None),
+    )
 }
 
 /// Goes on from a compile, whose steps have made `files`.
@@ -71,15 +79,16 @@ fn follow(
 ) -> Result<Followed> {
     session.hold(&plan.warnings);
     let (last, steps) = plan.steps.split_last().context("the driver plans nothing")?;
-    let (mut files, steps, images) = match start.filter(|start| steps.starts_with(&start.steps)) {
-        Some(HeadStart { steps: done, mut files, links, images }) => {
+    let (mut files, steps, images) = match start {
+        Some(HeadStart::Steps { done, mut files, links }) if steps.starts_with(&done) => {
             if let Some(end) = deliver(session, links?, &mut files) {
                 return Ok(end);
             }
-            // An earlier step could change what the wrapper reads.
-            (files, &steps[done.len()..], images.filter(|_| steps.is_empty()))
+            (files, &steps[done.len()..], None)
         }
-        None => (Files::new()?, steps, None),
+        // An earlier step could change what the wrapper reads.
+        Some(HeadStart::Images(images)) if steps.is_empty() => (Files::new()?, steps, Some(images)),
+        _ => (Files::new()?, steps, None),
     };
 
     let mut device_links = Vec::new();

@@ -21,6 +21,7 @@ mod compile;
 mod dependency_file;
 mod device_links;
 mod follow;
+mod head_start;
 mod intercept;
 mod kernels;
 mod ledger;

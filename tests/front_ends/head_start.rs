@@ -44,6 +44,23 @@ fn an_edit_is_linked_while_the_driver_is_asked_again() {
     }
 }
 
+#[test]
+fn a_first_link_starts_the_daemon_while_the_driver_is_asked() {
+    let hip = Compiler::hip(22);
+    let sandbox = compiled(&hip);
+    sandbox.run(&line("mkfifo slow.cfg"));
+    sandbox.write("outer.cfg", "@slow.cfg");
+    let link = hip.link(&OBJECTS, "app").arg("--config=./outer.cfg");
+    std::thread::scope(|scope| {
+        let linking =
+            scope.spawn(|| sandbox.reported(&link.after(sandbox.kiln()).after(line("timeout 300"))));
+        wait_until("the daemon's log", || sandbox.kiln_dir().join("kilnd.log").exists());
+        sandbox.write("slow.cfg", "");
+        linking.join().unwrap().assert_route("split");
+    });
+    assert_runs(&sandbox, "app");
+}
+
 /// One with a thin archive can never be, and one with inputs written a moment ago not yet.
 #[test]
 fn a_plan_that_cannot_be_remembered_still_serves_as_a_guess() {

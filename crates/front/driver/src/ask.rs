@@ -4,6 +4,7 @@
 //! and on which files exist in the folders that it searches. All of those are in the key or watched,
 //! so a remembered plan serves only a link in which nothing has changed.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -36,6 +37,7 @@ pub struct Question<'a> {
     words: &'a [OsString],
     memory: &'a Memory,
     key: Digest,
+    last_answer: OnceCell<Option<DriverPlan>>,
 }
 
 impl<'a> Question<'a> {
@@ -43,7 +45,7 @@ impl<'a> Question<'a> {
         let Candidate { line, words, .. } = candidate;
         let mut key = key("driver's plan", clang, &line.arguments);
         key.bytes(env::current_dir()?.as_os_str().as_bytes());
-        Ok(Self { clang, line, words, memory, key: key.finish() })
+        Ok(Self { clang, line, words, memory, key: key.finish(), last_answer: OnceCell::new() })
     }
 
     pub fn known_answer(&self) -> Option<DriverPlan> {
@@ -51,8 +53,8 @@ impl<'a> Question<'a> {
     }
 
     /// The last link's plan, whatever has changed since: only a guess.
-    pub fn last_answer(&self) -> Option<DriverPlan> {
-        self.memory.recall(self.key_of_guess())
+    pub fn last_answer(&self) -> Option<&DriverPlan> {
+        self.last_answer.get_or_init(|| self.memory.recall(self.key_of_guess())).as_ref()
     }
 
     /// A build tool links the moment that an object is written, which is too soon for the plan to be

@@ -156,22 +156,30 @@ struct Habits {
     compression: Option<compressed::Format>,
 }
 
-pub fn bundle(line: &CommandLine, files: &mut Files, memory: &Memory) -> Result<bool> {
-    let Some(step) = Step::parse(line) else { return Ok(false) };
+/// A step that kiln can do, with its output and its alignment.
+fn bundling(line: &CommandLine) -> Option<(Step<'_>, &OsStr, usize)> {
+    let step = Step::parse(line)?;
     let known = |option: &&str| {
         ["type=o", "compress"].contains(option)
             || option.starts_with("bundle-align=")
             || option.starts_with("compression-level=")
     };
-    let alignment = step.value("bundle-align=").and_then(|bytes| bytes.parse().ok());
-    let (&[output], Some(alignment), Some(&host)) = (&step.outputs[..], alignment, step.inputs.first())
-    else {
-        return Ok(false);
-    };
-    if !step.options.iter().all(known) || host != "/dev/null" || !is_temporary(output) {
-        return Ok(false);
-    }
+    let alignment = step.value("bundle-align=")?.parse().ok()?;
+    let [output] = step.outputs[..] else { return None };
+    let is_known =
+        step.options.iter().all(known) && *step.inputs.first()? == "/dev/null" && is_temporary(output);
+    is_known.then_some((step, output, alignment))
+}
 
+/// Does ahead of time what [`bundle`] would have to wait for. That meets any error again.
+pub fn prepare(line: &CommandLine, memory: &Memory) {
+    if let Some((step, ..)) = bundling(line) {
+        habits(line, &step, memory).ok();
+    }
+}
+
+pub fn bundle(line: &CommandLine, files: &mut Files, memory: &Memory) -> Result<bool> {
+    let Some((step, output, alignment)) = bundling(line) else { return Ok(false) };
     let Habits { ids, compression } = habits(line, &step, memory)?;
     let entries =
         ids.into_iter().zip(&step.inputs).map(|(id, input)| Ok(Entry { id, data: files.read(input)? }));

@@ -53,7 +53,7 @@ impl Toolchain {
             key.text(tool.program_name()).bytes(path.as_bytes());
         }
         key.bytes(library_path.as_deref().unwrap_or_default().as_bytes());
-        memory.recall_or(key.finish(), |watched| Self::read(installation, library_path, watched))
+        memory.recall_or(key.finish(), |watched| Self::read(installation, library_path, memory, watched))
     }
 
     pub fn id(&self) -> ToolchainId {
@@ -152,6 +152,7 @@ impl Toolchain {
     fn read(
         mut installation: Installation,
         library_path: Option<OsString>,
+        memory: &Memory,
         watched: &mut Watched,
     ) -> Result<Self, ToolchainError> {
         let (mut files, mut manifest) = (HashedFiles::default(), Manifest::default());
@@ -169,8 +170,8 @@ impl Toolchain {
                 installation.programs.remove(&tool);
                 continue;
             }
-            let libraries = parts.iter().map(|part| files.digest(part)).collect::<Result<_, _>>()?;
-            manifest.0.insert(tool, ProgramDigests { file: files.digest(program)?, libraries });
+            let libraries = parts.iter().map(|part| files.digest(part, memory)).collect::<Result<_, _>>()?;
+            manifest.0.insert(tool, ProgramDigests { file: files.digest(program, memory)?, libraries });
             folders.extend(libraries::searched_folders(program, search).map_err(unreadable(program))?);
             loaded.extend(all.into_iter().map(PathBuf::into_os_string));
             llvm_libraries.insert(tool, parts.into_iter().map(PathBuf::into_os_string).collect());
@@ -199,19 +200,24 @@ struct HashedFiles {
 }
 
 impl HashedFiles {
-    fn digest(&mut self, path: &Path) -> Result<Digest, ToolchainError> {
+    fn digest(&mut self, path: &Path, memory: &Memory) -> Result<Digest, ToolchainError> {
         match self.digests.entry(path.into()) {
             Entry::Occupied(known) => Ok(*known.get()),
             Entry::Vacant(entry) => {
                 self.watched.add(path);
-                Ok(*entry.insert(hash_file(path).map_err(unreadable(path))?))
+                Ok(*entry.insert(hash_file(path, memory).map_err(unreadable(path))?))
             }
         }
     }
 }
 
-fn hash_file(path: &Path) -> io::Result<Digest> {
-    Ok(blake3::Hasher::new().update_mmap_rayon(path)?.finalize().into())
+/// It is remembered by itself, since toolchains share files, and one has several names for its linker.
+fn hash_file(path: &Path, memory: &Memory) -> io::Result<Digest> {
+    let real = path.canonicalize()?;
+    memory.recall_or(KeyBuilder::new("hashed file").bytes(real.as_os_str().as_bytes()).finish(), |watched| {
+        watched.add(&real);
+        Ok(blake3::Hasher::new().update_mmap_rayon(&real)?.finalize().into())
+    })
 }
 
 fn real_paths(paths: &[impl AsRef<Path>]) -> Option<BTreeSet<PathBuf>> {
