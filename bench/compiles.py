@@ -6,13 +6,12 @@ import shlex
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from measure import Cost, measure, median, reap_orphans
+from measure import Cost, first_day, measure, median
 from project import HEADER, TOOLS, Project
 from report import table, target_table
 from targets import Target
@@ -65,14 +64,9 @@ class Bench:
 
     @contextmanager
     def empty_caches(self) -> Iterator[None]:
-        with tempfile.TemporaryDirectory() as caches:
-            self.env |= {"KILN_DIR": caches, "CCACHE_DIR": f"{caches}/ccache", "KILN_STRICT": "1"}
-            self.env |= {"KILN_COMPILES": "1", "KILN_REPORT": f"{caches}/report.json"}
-            try:
-                yield
-            finally:
-                self.run([self.kiln, "stop"])
-                reap_orphans()
+        with first_day(self.kiln, self.env) as folder:
+            self.env |= {"KILN_COMPILES": "1", "CCACHE_DIR": f"{folder}/ccache"}
+            yield
 
     def run(self, command: list[str]) -> None:
         subprocess.run(command, cwd=self.folder, env=self.env, check=True, stdout=subprocess.DEVNULL)

@@ -13,18 +13,21 @@ import network
 import report
 import targets
 from measure import adopt_orphans
-from rows import GROUPS, Results, Runner
+from rows import COLD, GROUPS, Results, Runner
 from workloads import WORKLOADS
 
 OPENMP_LLVM = 19
 # The workloads that are also linked at a larger scale.
 SCALED = ("solver", "dispatch")
+# The workload that only kiln links, for the share of its serial stages.
+SERIAL = "apart"
 
 
 def options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
-    rows = [*GROUPS, "passthrough", "scale", "cycle", "network", "compiles", "table"]
-    parser.add_argument("--workloads", nargs="*", choices=WORKLOADS, default=list(WORKLOADS))
+    rows = [*GROUPS, "passthrough", "scale", "cycle", "network", "compiles", "table", "serial"]
+    workloads = [name for name in WORKLOADS if name != SERIAL]
+    parser.add_argument("--workloads", nargs="*", choices=workloads, default=workloads)
     parser.add_argument(
         "--rows", nargs="+", choices=rows, default=rows, help="which groups of rows to measure"
     )
@@ -37,6 +40,12 @@ def options() -> argparse.Namespace:
     if min(args.repeats, args.scale) < 1:
         parser.error("--repeats and --scale must be at least 1")
     return args
+
+
+def serial_stages(runner: Runner) -> str:
+    with runner.empty_cache():
+        runner.take(COLD, [runner.kiln, *runner.plain.link("app")], runner.plain.folder, runner.report)
+    return report.section(runner.results, [targets.serial_share(runner.results)])
 
 
 def main() -> None:
@@ -86,6 +95,9 @@ def main() -> None:
         (folder / "results.md").write_text(text)
     if "table" in args.rows:
         text += large_table.sections(args.kiln, folder, args.llvm, args.repeats)
+        (folder / "results.md").write_text(text)
+    if "serial" in args.rows:
+        text += serial_stages(Runner(args.kiln, folder, Results(SERIAL, 1, args.llvm), []))
         (folder / "results.md").write_text(text)
     print(f"{text}The tables and a chart are in {folder}/results.*")
 

@@ -9,10 +9,11 @@ import os
 import resource
 import statistics
 import subprocess
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -119,3 +120,16 @@ def cpu_in_turns(command: list[str], yardstick: list[str], folder: Path, env: di
         raise subprocess.CalledProcessError(status, yardstick)
     seconds = usage.ru_utime + usage.ru_stime
     return (cpu_seconds() - before - seconds) / seconds
+
+
+@contextmanager
+def first_day(kiln: str, env: dict[str, str]) -> Iterator[Path]:
+    """Points `env` at a new folder: kiln has no daemon, no cache, and knows nothing of the toolchain."""
+    with tempfile.TemporaryDirectory() as folder:
+        env |= {"KILN_DIR": f"{folder}/kiln", "KILN_REPORT": f"{folder}/report", "KILN_STRICT": "1"}
+        env["XDG_CONFIG_HOME"] = folder
+        try:
+            yield Path(folder)
+        finally:
+            subprocess.run([kiln, "stop"], env=env, check=True, capture_output=True)
+            reap_orphans()

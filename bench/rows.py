@@ -9,15 +9,14 @@ import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from measure import ON_ONE_CORE, Cost, cpu_in_turns, measure, median, reap_orphans
+from measure import ON_ONE_CORE, Cost, cpu_in_turns, first_day, measure, median
 from project import TOOLS, Project
 
 STOCK, ONE_PARTITION, NEW_DRIVER = "stock", "stock, one partition", "stock, new driver"
@@ -148,17 +147,8 @@ class Runner:
     def host(self) -> None:
         self.take(HOST, *self.plain.host_link)
 
-    @contextmanager
-    def empty_cache(self) -> Iterator[None]:
-        """kiln as on its first day: no daemon, and nothing known of the toolchain."""
-        with tempfile.TemporaryDirectory() as folder:
-            self.env |= {"KILN_DIR": f"{folder}/kiln", "KILN_REPORT": f"{folder}/report", "KILN_STRICT": "1"}
-            self.env["XDG_CONFIG_HOME"] = folder
-            try:
-                yield
-            finally:
-                subprocess.run([self.kiln, "stop"], env=self.env, check=True, capture_output=True)
-                reap_orphans()
+    def empty_cache(self) -> AbstractContextManager[Path]:
+        return first_day(self.kiln, self.env)
 
     def report(self) -> dict[str, float]:
         report = json.loads(Path(self.env["KILN_REPORT"]).read_text())

@@ -118,15 +118,18 @@ def of_workload(results: Results) -> Iterator[Target]:
     return measured(candidates)
 
 
+def serial_share(results: Results) -> Target:
+    cold = results.rows[COLD]
+    share = cold.figures["serial_seconds"] / cold.cost.cpu
+    return Target("serial stages' share of cold CPU", 100 * share, "%", 3)
+
+
 def of_growth(small: Results, large: Results) -> Iterator[Target]:
     before, after, limit = small.rows, large.rows, 1.1 * large.scale
 
     def edit_growth() -> float:
         host_growth = after[HOST].cost.wall - before[HOST].cost.wall
         return (after[EDIT].cost.wall - host_growth) / before[EDIT].cost.wall
-
-    def serial_share() -> float:
-        return 100 * after[COLD].figures["serial_seconds"] / after[COLD].cost.cpu
 
     return measured(
         [
@@ -140,6 +143,6 @@ def of_growth(small: Results, large: Results) -> Iterator[Target]:
                 limit,
             ),
             lambda: Target("one edit less the host link's growth, against scale 1", edit_growth(), "x", 2),
-            lambda: Target("serial stages' share of cold CPU", serial_share(), "%", 3),
+            lambda: serial_share(large),
         ]
     )

@@ -203,6 +203,18 @@ def many(scale: int, edit: int) -> Sources:
     return sources
 
 
+def apart(scale: int, edit: int) -> Sources:
+    """10,000 kernels of one line. Each has an LDS array, which keeps it in a unit of its own."""
+    sources = {"main.hip": EMPTY_MAIN}
+    for n in range(20 * scale):
+        sources[f"apart{n:03}.hip"] = "".join(
+            f"__global__ void apart{k}(int* p) {{ __shared__ volatile int row[64]; "
+            f"*p = row[threadIdx.x] + {k + 10**6 * edit * (k == 502)}; }}\n"
+            for k in range(500 * n, 500 * n + 500)
+        )
+    return sources
+
+
 def attention(edit: int) -> str:
     """One file for HIP or CUDA, of 48 unrolled template kernels: its time is mostly device code's."""
     text = """template <int Head, int Rows, int Bias>
@@ -242,4 +254,4 @@ void attend(const float* q, const float* k, const float* v, float* out, int n) {
     return text
 
 
-WORKLOADS = {workload.__name__: workload for workload in (prim, solver, dispatch, tree, openmp, many)}
+WORKLOADS = {workload.__name__: workload for workload in (prim, solver, dispatch, tree, openmp, many, apart)}
