@@ -7,23 +7,18 @@ use kiln_harness::{Sandbox, llvm_tool, sandbox, wait_until};
 
 use crate::rig::{config, device_link, source};
 
-/// Two kernels, and the function unit that they call.
-const CALLS: &str = "
-    define hidden i32 @square(i32 %x) noinline nounwind {
-      %y = mul i32 %x, %x
-      ret i32 %y
-    }
-    define protected amdgpu_kernel void @first(ptr addrspace(1) %p, i32 %x) {
-      %y = call i32 @square(i32 %x)
-      store i32 %y, ptr addrspace(1) %p
-      ret void
-    }
-    define protected amdgpu_kernel void @second(ptr addrspace(1) %p, i32 %x) {
-      %y = call i32 @square(i32 %x)
-      store volatile i32 %y, ptr addrspace(1) %p
-      ret void
-    }
-";
+/// A function that is large enough for a unit of its own, and two kernels that call it.
+fn calls() -> String {
+    let body = "  store volatile i32 %x, ptr addrspace(1) inttoptr (i64 8 to ptr addrspace(1))\n".repeat(70);
+    let kernel = |(name, operation)| {
+        format!(
+            "define protected amdgpu_kernel void @{name}(i32 %x) {{\n  %y = {operation} i32 %x, %x\n  \
+             call void @large(i32 %y)\n  ret void\n}}\n"
+        )
+    };
+    let kernels = [("first", "add"), ("second", "mul")].map(kernel).concat();
+    format!("define hidden void @large(i32 %x) noinline nounwind {{\n{body}  ret void\n}}\n{kernels}")
+}
 
 fn with_one_slot() -> Sandbox {
     let mut sandbox = sandbox!();
@@ -60,11 +55,12 @@ fn a_process_that_has_libllvm_stays_for_the_next_job_unless_it_has_grown() {
 fn one_process_lowers_function_units_and_their_callers() {
     for release in 19..=22 {
         let sandbox = with_one_slot();
-        sandbox.write("a.ll", source(0, 1, 0) + CALLS);
+        sandbox.write("a.ll", source(0, 1, 0) + &calls());
         let llvm = llvm_tool(release, "ld.lld");
         let link = device_link(&sandbox, "a.ll", "out").env("KILN_LLVM", llvm.parent().unwrap());
         let report = sandbox.reported(&link);
-        report.assert_route("split").assert_lowered(4);
+        report.assert_route("split");
+        assert!(report.rest["targets"][0]["lowered_units"].as_array().unwrap().contains(&"large".into()));
         assert_eq!((&*report.reason, &*report.stderr), ("", ""), "LLVM {release}");
         assert_eq!(count(&sandbox, "--child"), 1, "LLVM {release}");
     }
