@@ -90,6 +90,7 @@ cases! {
     stock_promoted_array,
     stock_set_once,
     stock_shared_helpers,
+    stock_spared_registers,
     stored_pointers,
     types_with_one_name,
     undefined_weak,

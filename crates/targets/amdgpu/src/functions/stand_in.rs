@@ -84,28 +84,23 @@ fn open_header(declaration: &PrintedFunction<'_>, module: &Printed<'_>) -> Strin
     [declaration.header[..group.start].trim_end()].into_iter().chain(kept).collect::<Vec<_>>().join(" ")
 }
 
-/// Instructions that clobber `registers`, in the forms that LLVM is quickest with. Its liveness analysis is
-/// quadratic in the operands of one statement. It finds a special register's name sooner as an output than as a
-/// clobber, and after a vector output it no longer looks that name up for each analysis of uniformity.
+/// Instructions that clobber `registers`, in the forms that LLVM is quickest with. Its liveness
+/// analysis is quadratic in the operands of one statement, and it finds a special register's name
+/// sooner as an output than as a clobber. Each output has a statement of its own: beside a vector output it would
+/// be quicker still, but LLVM 19 then copies it to a vector register that the function leaves alone.
 fn clobbering(registers: &[String]) -> String {
-    let special = |register: &String| SPECIAL_REGISTERS.into_iter().find(|(name, _)| name == register);
-    let ordinary: Vec<_> = registers.iter().filter(|register| special(register).is_none()).collect();
-    let mut text = String::new();
-    for some in ordinary.chunks(4) {
-        let clobbers: Vec<_> = some.iter().map(|register| format!("~{{{register}}}")).collect();
-        text += &format!("  call void asm sideeffect \"\", \"{}\"()\n", clobbers.join(","));
+    let (mut outputs, mut clobbers) = (String::new(), Vec::new());
+    for register in registers {
+        match SPECIAL_REGISTERS.iter().find(|(name, _)| name == register) {
+            Some((name, value_type)) => {
+                outputs += &format!("  %{name} = call {value_type} asm sideeffect \"\", \"={{{name}}}\"()\n");
+            }
+            None => clobbers.push(format!("~{{{register}}}")),
+        }
     }
-    let vector = ordinary.iter().find(|register| register.starts_with('v'));
-    let outputs =
-        vector.map(|name| (name.as_str(), "i32")).into_iter().chain(registers.iter().filter_map(special));
-    let (outputs, types): (Vec<_>, Vec<_>) =
-        outputs.map(|(name, value_type)| (format!("={{{name}}}"), value_type)).unzip();
-    let result = match types[..] {
-        [] => return text,
-        [only] => only.to_owned(),
-        _ => format!("{{{}}}", types.join(", ")),
-    };
-    text + &format!("  %outputs = call {result} asm sideeffect \"\", \"{}\"()\n", outputs.join(","))
+    let statement =
+        |clobbers: &[String]| format!("  call void asm sideeffect \"\", \"{}\"()\n", clobbers.join(","));
+    clobbers.chunks(4).map(statement).chain([outputs]).collect()
 }
 
 /// What the toolchain adds to the figures that a stand-in asks for.
@@ -253,18 +248,6 @@ mod tests {
         for part in ["alloca [60 x i8]", "\"{v39},{a7},{s29}\"", "\"~{v1}\""] {
             assert!(text.contains(part), "{text}");
         }
-    }
-
-    #[test]
-    fn special_registers_are_outputs_and_only_a_clobbered_vector_register_leads_them() {
-        let last = |registers: &str| {
-            let text = clobbering(&registers.split_whitespace().map(String::from).collect::<Vec<_>>());
-            text.lines().last().unwrap_or_default().replace("asm sideeffect \"\", ", "")
-        };
-        assert_eq!(last("vcc s4 v7 m0"), r#"  %outputs = call {i32, i64, i32} "={v7},={vcc},={m0}"()"#);
-        assert_eq!(last("vcc scc s4"), r#"  %outputs = call {i64, i1} "={vcc},={scc}"()"#);
-        assert_eq!(last("vcc"), r#"  %outputs = call i64 "={vcc}"()"#);
-        assert_eq!(last("s4"), r#"  call void "~{s4}"()"#);
     }
 
     #[test]
