@@ -40,7 +40,8 @@ impl Assembler {
         if (self.data.len() as u64) < chunk.size {
             return Ok(None);
         }
-        let Self { data, hasher, .. } = std::mem::take(self);
+        let Self { mut data, hasher, .. } = std::mem::take(self);
+        data.shrink_to_fit();
         check(blob.0, hasher.finalize().into()).map(|()| Some((blob.0, data.into())))
     }
 }

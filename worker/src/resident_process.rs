@@ -1,9 +1,9 @@
 //! The child's side of a resident: it loads libLLVM, and then does one task after another.
 //!
 //! It sends one byte over its socket once the library is loaded, which says whether it can switch options.
-//! The worker then sends a task and its input, each after its length, and the child sends back the output. A child that fails a job
-//! exits, as LLVM itself may at any time, so a crash and a rejection look alike: the socket closes,
-//! and the log says why.
+//! The worker then sends a task and its input, each after its length, and the child sends back the output.
+//! A child that fails a job exits, as LLVM itself may at any time, so a crash and a rejection look alike:
+//! the socket closes, and the log says why.
 
 use std::convert::Infallible;
 use std::io::{self, Read, Write};

@@ -70,7 +70,8 @@ impl Workshop {
         self.toolchain == *toolchain && self.forkers.contains_key(&tool)
     }
 
-    /// Keeps it for the next job, unless its forkers may have loaded files that stood in the toolchain's place for a while.
+    /// Keeps it for the next job, unless its forkers may have loaded files that stood in the toolchain's
+    /// place for a while.
     pub fn keep_in(self, idle: &Pool<Self>) {
         if self.toolchain.confirmed().is_some() {
             idle.put(self);

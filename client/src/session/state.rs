@@ -74,6 +74,7 @@ impl Session {
         if let Some(warning) = config.warning.as_ref().filter(|_| outer.is_none()) {
             say(text::plain(warning));
         }
+        kiln_connection::find_jobserver();
         // Without the handler an interrupt still ends the link, only less tidily.
         let _ = process::clean_up_on_interrupt(own_output, kiln_connection::surrender_tokens);
         Self {

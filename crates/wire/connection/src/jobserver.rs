@@ -20,6 +20,12 @@ fn tokens() -> MutexGuard<'static, Tokens> {
     TOKENS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// To be called before the process opens any pipe: make may name descriptors that it has closed, and a new pipe
+/// would take their numbers.
+pub fn find_jobserver() {
+    Jobserver::inherited();
+}
+
 /// For a process that is about to die by a signal. It can take no token afterwards.
 pub fn surrender_tokens() {
     let mut tokens = tokens();
@@ -45,7 +51,7 @@ impl Jobserver {
     #[allow(unsafe_code)]
     pub fn inherited() -> Option<Self> {
         // SAFETY: the library checks that the descriptors named in MAKEFLAGS are open pipes, and
-        // keeps copies of them. kiln has no pipe of its own open when it first asks.
+        // keeps copies of them. kiln has no pipe of its own open when it first asks: see `find_jobserver`.
         static CLIENT: LazyLock<Option<Client>> =
             LazyLock::new(|| unsafe { Client::from_env_ext(true) }.client.ok());
         CLIENT.as_ref().map(Self)

@@ -42,7 +42,7 @@ use kiln_toolchain::Toolchain;
 
 pub use crate::error::ConnectionError;
 use crate::jobserver::Jobserver;
-pub use crate::jobserver::{ChildSlots, surrender_tokens};
+pub use crate::jobserver::{ChildSlots, find_jobserver, surrender_tokens};
 pub use crate::kiln_dir::{check as check_kiln_dir, memory};
 pub use crate::line::{Line, Received};
 use crate::link::LinkCall;
