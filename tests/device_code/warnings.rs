@@ -113,6 +113,15 @@ fn a_loop_that_stays_rolled_warns_in_each_kernel() {
 }
 
 #[test]
+fn the_remark_on_a_loop_that_cannot_be_vectorised_keeps_the_link_split() {
+    let body = "int sum = 0; _Pragma(\"clang loop vectorize(enable)\") for (int i = 0; i < *p; i++) sum = sum * p[i] + i; p[1] = sum;";
+    link(&["-w"], "", &three_kernels("", body), |report| {
+        assert_eq!(report.assert_route("split").reason, "");
+        assert!(count(report, "loop not vectorized") >= 3, "{}", report.stderr);
+    });
+}
+
+#[test]
 fn a_warning_that_kiln_does_not_know_sends_the_link_whole() {
     link(&["-w"], "", &three_kernels("", "asm volatile(\"s_nop 0\" ::: \"exec\");"), |report| {
         assert!(report.assert_route("whole").reason.contains("eserved registers"), "{}", report.reason);

@@ -23,6 +23,12 @@ const MARKED_CALL: &str = "marked \"dontcall-warn\"";
 /// llvm/lib/IR/DiagnosticInfo.cpp.
 const KNOWN: [&str; 3] = [MARKED_CALL, ") exceeds limit (", MISSED_TRANSFORMATION];
 
+/// LLVM says unasked why it can't vectorise a loop that a pragma marks, as `omp simd` does, and then warns of that
+/// loop. Only its programs print the remark, so it is left out by every method. From LoopVectorizationLegality.cpp.
+fn is_remark(line: &str) -> bool {
+    line.contains(": loop not vectorized: ") && !line.contains("warning: ") && !line.contains("error: ")
+}
+
 /// The units that have something, in order.
 type Holders = Vec<UnitId>;
 
@@ -35,7 +41,8 @@ pub fn merge(
     also_known: &[&str],
 ) -> Result<Vec<u8>, Reason> {
     let texts: Vec<_> = diagnostics.iter().map(|text| String::from_utf8_lossy(text)).collect();
-    let warnings: Vec<Vec<&str>> = texts.iter().map(|text| text.lines().collect()).collect();
+    let warnings: Vec<Vec<&str>> =
+        texts.iter().map(|text| text.lines().filter(|line| !is_remark(line)).collect()).collect();
     let is_known = |line: &str| KNOWN.iter().chain(also_known).any(|part| line.contains(part));
     if let Some(unknown) = warnings.iter().flatten().find(|line| !is_known(line)) {
         return Err(Reason::UnknownWarning { warning: format!("{unknown:.200}") });
