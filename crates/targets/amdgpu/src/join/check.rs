@@ -9,8 +9,8 @@ use kiln_reason::Reason;
 use kiln_relocatable::Symbol;
 use rayon::prelude::*;
 
+use super::parallel::try_all;
 use super::part::Part;
-use super::try_all;
 use crate::note::{self, Resources};
 
 /// What LLVM assumes that an unknown callee's frame takes, where it can't ask for a dynamic stack.

@@ -2,14 +2,15 @@
 
 mod check;
 mod limits;
+mod parallel;
 mod part;
 mod tables;
 
 use kiln_pipeline::SplitError;
-use kiln_reason::Reason;
 use kiln_relocatable::Archive;
 use rayon::prelude::*;
 
+use self::parallel::try_all;
 use self::part::Part;
 pub use self::part::UnitObject;
 use crate::note::{Note, unreadable};
@@ -44,11 +45,6 @@ pub fn join(units: &[UnitObject<'_>]) -> Result<Vec<u8>, SplitError> {
         archive.add_object(&part.object);
     }
     Ok(archive.into_bytes())
-}
-
-/// Of several errors it gives the first in the plan's order, whichever was met first.
-fn try_all<T: Send>(results: impl ParallelIterator<Item = Result<T, Reason>>) -> Result<Vec<T>, Reason> {
-    results.collect::<Vec<_>>().into_iter().collect()
 }
 
 /// Returns an object that must come first. Debug information with only true positions may stay as it is.
