@@ -191,28 +191,30 @@ def openmp(scale: int, edit: int) -> Sources:
     return sources
 
 
+def one_liners(stem: str, files: int, kernel: Callable[[int], str]) -> Sources:
+    """Each file has 500."""
+    sources = {f"{stem}{n:03}.hip": "".join(map(kernel, range(500 * n, 500 * n + 500))) for n in range(files)}
+    return sources | {"main.hip": EMPTY_MAIN}
+
+
 def many(scale: int, edit: int) -> Sources:
     """5,000 kernels of one line: the worst case, in which a unit's set-up is most of its cost."""
-    sources = {"main.hip": EMPTY_MAIN}
-    for n in range(10 * scale):
-        sources[f"lines{n:03}.hip"] = "".join(
-            f"__global__ void line{k}(float* p) {{ p[threadIdx.x] *= "
-            f"{k + 0.5 + 1e6 * edit * (k == 502)}f; }}\n"
-            for k in range(500 * n, 500 * n + 500)
-        )
-    return sources
+
+    def kernel(k: int) -> str:
+        factor = k + 0.5 + 1e6 * edit * (k == 502)
+        return f"__global__ void line{k}(float* p) {{ p[threadIdx.x] *= {factor}f; }}\n"
+
+    return one_liners("lines", 10 * scale, kernel)
 
 
 def apart(scale: int, edit: int) -> Sources:
     """10,000 kernels of one line. Each has an LDS array, which keeps it in a unit of its own."""
-    sources = {"main.hip": EMPTY_MAIN}
-    for n in range(20 * scale):
-        sources[f"apart{n:03}.hip"] = "".join(
-            f"__global__ void apart{k}(int* p) {{ __shared__ volatile int row[64]; "
-            f"*p = row[threadIdx.x] + {k + 10**6 * edit * (k == 502)}; }}\n"
-            for k in range(500 * n, 500 * n + 500)
-        )
-    return sources
+
+    def kernel(k: int) -> str:
+        body = f"__shared__ volatile int row[64]; *p = row[threadIdx.x] + {k + 10**6 * edit * (k == 502)};"
+        return f"__global__ void apart{k}(int* p) {{ {body} }}\n"
+
+    return one_liners("apart", 20 * scale, kernel)
 
 
 def attention(edit: int) -> str:
