@@ -165,7 +165,7 @@ impl Program {
 
     /// Whether LLVM warns of each call to it, by its name.
     pub fn is_marked(&self, id: SymbolId) -> bool {
-        self.attributes(id).any(|attribute| attribute_key(attribute) == Some("dontcall-warn"))
+        self.string_attribute(id, "dontcall-warn").is_some()
     }
 
     /// What a symbol's body or initializer refers to.

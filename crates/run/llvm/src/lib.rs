@@ -20,7 +20,7 @@ use std::collections::HashMap;
 use std::io::{self, Read, Seek};
 use std::path::Path;
 
-use kiln_job::{LibraryTask, PRINT_CLOBBERS, Trait};
+use kiln_job::{LibraryTask, Trait};
 
 use crate::ffi::{Api, Module, TargetMachine};
 use crate::marks::marks_its_machine;
@@ -53,7 +53,7 @@ impl Llvm {
     pub fn run(&mut self, task: &LibraryTask, input: &[u8]) -> Result<Vec<u8>, Rejected> {
         match task {
             LibraryTask::Disassemble => text(&self.api.context().read_bitcode(input)?),
-            LibraryTask::Lower { cpu, features, passes, codegen_level, options } => {
+            LibraryTask::Lower { cpu, features, passes, codegen_level, .. } => {
                 self.set_options(task)?;
                 let context = self.api.context();
                 let module = context.read_text(input)?;
@@ -64,7 +64,7 @@ impl Llvm {
                 let known = key.as_ref().and_then(|key| self.machines.remove(key));
                 let machine = known.map_or_else(|| module.target_machine(cpu, features, level), Ok)?;
                 // Unbuffered, each register in these lists takes several system calls.
-                let prints_lists = options.iter().any(|option| option == PRINT_CLOBBERS);
+                let prints_lists = self.options.prints_clobbers();
                 prints_lists.then(|| self.api.buffer_errors());
                 module.run_passes(if passes.is_empty() { "verify" } else { passes }, &machine)?;
                 let output = if codegen_level.is_some() { module.object(&machine)? } else { text(&module)? };

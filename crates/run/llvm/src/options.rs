@@ -19,6 +19,10 @@ impl Options {
         self.switches
     }
 
+    pub fn prints_clobbers(&self) -> bool {
+        self.prints_clobbers
+    }
+
     pub fn suit(&self, task: &LibraryTask) -> bool {
         match (task, &self.lasting) {
             (LibraryTask::Lower { options, .. }, Some(lasting)) => self.that_last(options).eq(lasting),
